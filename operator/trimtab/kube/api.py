@@ -37,9 +37,13 @@ def in_cluster() -> bool:
 
 
 @asynccontextmanager
-async def connect() -> AsyncIterator["Api"]:
-    """Logs in with the pod's service account, whose token is reloaded as it rotates, or on KUBECONFIG."""
+async def connect(*, proxied: bool = True) -> AsyncIterator["Api"]:
+    """Logs in with the pod's service account, whose token is reloaded as it rotates, or on KUBECONFIG.
+
+    `proxied` follows HTTPS_PROXY. aiohttp looks it up in a thread for each request, which is slow.
+    """
     settings = client.Configuration()
+    settings.client_session_kwargs = {"trust_env": proxied}
     try:
         if in_cluster():
             config.load_incluster_config(client_configuration=settings)

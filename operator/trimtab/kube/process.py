@@ -5,7 +5,7 @@ import gc
 import os
 import secrets
 import socket
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
@@ -41,7 +41,8 @@ async def operate(
     # Each tick parses some 200,000 short-lived containers. By default that starts several full collections.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    async with connect() as api, new_session() as http:
+    # kopf's watches follow no proxy either.
+    async with connect(proxied=False) as api, new_session() as http:
         lease = Lease(
             api,
             namespace=lease_namespace or await _home(api, namespaces),
@@ -89,16 +90,15 @@ async def run_beside_kopf(
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = 60
+    # A list of 10,000 pods in one piece stalls the loop for seconds, and doubles the memory.
+    settings.watching.chunk_size = 500
     settings.queueing.idle_timeout = 0.5
     kopf.on.login(registry=registry)(kopf.login_via_client)
     for mirror in mirrors:
         _feed(mirror, cluster.api, registry, settings)
 
     # This waits for the CRDs too: kopf looks for each kind once, and would never watch one that came later.
-    for mirror in (mirror for mirror in mirrors if mirror.watch.awaited):
-        await persist(
-            partial(mirror.fill, cluster.api, cluster.namespaces), f"list {mirror.watch.kind.plural}"
-        )
+    await asyncio.gather(*(_list(each, each.fill, cluster) for each in mirrors if each.watch.awaited))
 
     async def work_and_compare() -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -129,19 +129,20 @@ async def run_beside_kopf(
             await running
 
 
-async def _keep_comparing(mirrors: Sequence[Mirror[Any]], cluster: Cluster) -> None:
-    async def compare(mirror: Mirror[Any]) -> None:
-        await persist(
-            partial(mirror.compare, cluster.api, cluster.namespaces), f"list {mirror.watch.kind.plural}"
-        )
+async def _list(
+    mirror: Mirror[Any], how: Callable[[Api, Sequence[str]], Awaitable[None]], cluster: Cluster
+) -> None:
+    await persist(partial(how, cluster.api, cluster.namespaces), f"list {mirror.watch.kind.plural}")
 
+
+async def _keep_comparing(mirrors: Sequence[Mirror[Any]], cluster: Cluster) -> None:
     # For what was deleted between our first list and kopf's.
     await asyncio.sleep(FIRST_COMPARE_S)
     for mirror in (mirror for mirror in mirrors if mirror.watch.awaited):
-        await compare(mirror)
+        await _list(mirror, mirror.compare, cluster)
     for mirror in cycle(mirrors):
         await asyncio.sleep(COMPARE_EVERY_S / len(mirrors))
-        await compare(mirror)
+        await _list(mirror, mirror.compare, cluster)
 
 
 def _feed(

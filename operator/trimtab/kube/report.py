@@ -80,7 +80,8 @@ class Publisher:
 
     def __init__(self, api: Api, status: Json) -> None:
         self._api = api
-        self._figures_due_s = -math.inf
+        # A new leader would otherwise write every resource's figures in its first tick.
+        self._figures_due_s = time.monotonic() + FIGURES_EVERY_S * random.random()
         self._events_due_s = -math.inf
         self.status = status
 

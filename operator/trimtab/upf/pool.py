@@ -76,7 +76,8 @@ class Pool:
             self._cluster.mirror(watches.WORKLOADS[target.kind]).version(target),
             self._cluster.mirror(watches.PODS).version(self._scaler.uid),
         )
-        if versions == self._versions and time.monotonic() < self._good_until_s:
+        if time.monotonic() < self._good_until_s and self._is_old_news(versions):
+            self._versions = versions
             return self._exists
         self.doubt()
         found = await read_workload(self._cluster.api, target.namespace, target.kind, target.name)
@@ -86,6 +87,18 @@ class Pool:
         if not found or self._is_quiet():
             self._good_until_s = time.monotonic() + REREAD_S * random.uniform(0.5, 1.5)
         return self._exists
+
+    def _is_old_news(self, versions: tuple[int, int]) -> bool:
+        """A watch also brings what has been read already: its first list, and our own writes."""
+        if versions == self._versions:
+            return True
+        if not self._exists:
+            return False
+        workloads = self._cluster.mirror(watches.WORKLOADS[self._target.kind]).group(self._target)
+        pods = self._cluster.mirror(watches.PODS).group(self._scaler.uid)
+        watched = list(workloads.values()), {uid: version for uid, (_, version) in pods.items()}
+        read = [self.workload.version], {pod.uid: pod.version for pod in self.pods}
+        return all(versions[part] == self._versions[part] or watched[part] == read[part] for part in (0, 1))
 
     def _is_quiet(self) -> bool:
         workload = self.workload
