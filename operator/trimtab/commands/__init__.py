@@ -10,6 +10,7 @@ import sys
 from types import ModuleType
 
 import typer
+import typer.core
 
 from trimtab_models.errors import InputError
 
@@ -34,6 +35,8 @@ def _gather(package: ModuleType, summary: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    # With rich installed, typer loads it for plain help too, and prints its escapes: "\[default: 0]".
+    typer.core.HAS_RICH = False
     app = _gather(sys.modules[__name__], "Scale 5G user planes without cutting sessions.")
     try:
         app()
