@@ -492,8 +492,10 @@ spec:
                         maxItems: 32
                         type: array
                     type: object
-                    description: Who may associate as the SMF. The default is any pod of this namespace outside
-                      the pool.
+                    description: 'Who may associate as the SMF. The default is the first pod of this namespace that
+                      asks, and no other
+
+                      until that pod is gone.'
                     default: {}
                   whenFull:
                     default: Overflow

@@ -206,7 +206,8 @@ class GatewaySpec(Model):
     replicas: int = Field(2, ge=1, le=5)
     """One relays, and the others stand by."""
     smf: SMFSpec = Field(default_factory=SMFSpec)
-    """Who may associate as the SMF. The default is any pod of this namespace outside the pool."""
+    """Who may associate as the SMF. The default is the first pod of this namespace that asks, and no other
+    until that pod is gone."""
     when_full: WhenFull = "Overflow"
     """What happens to a new session when every pod has sessionsPerPod."""
     requests_per_second: int = Field(REQUESTS_PER_SECOND, ge=1, le=1_000_000)
