@@ -15,6 +15,7 @@ from tests.apiserver.rig import HOME, Operator, eventually, install
 from tests.cluster.errors import ApiError
 from tests.cluster.waiting import stays
 from tests.e2e.chain.manifests import Watched, function, sfc_chain, topology
+from trimtab.chain.tunnels import MOST_END_PODS
 
 SCENES = []
 READY = {"type": "Ready", "status": "True"}
@@ -284,6 +285,23 @@ def tunnels_wait_for_the_agent(island):
     chain = island.chain(function("dpi"), steering=steering)
     assert "agent" in reaches(chain, "Ready", "TunnelsNotReady")
     assert [len(layer) for layer in chain.paths()["Starting"]["layers"]] == [0, 1, 0]
+
+
+@scene
+def a_tunnel_with_too_many_sources_says_so(island):
+    spec = {
+        "nodeName": island.c,
+        "terminationGracePeriodSeconds": 0,
+        "containers": [{"name": "a", "image": "a"}],
+    }
+    for number in range(MOST_END_PODS + 2):
+        metadata = {"name": f"client-{number}", "labels": {"app": "client"}}
+        island.kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+        status = {"phase": "Running", "podIP": f"10.9.0.{number + 1}"}
+        island.kube.patch("Pod", metadata["name"], {"status": status}, "status")
+    steering = {"method": "tunnel", "sources": {"app": "client"}, "destinations": {"app": "server"}}
+    chain = island.chain(function("dpi"), steering=steering)
+    assert f"over {MOST_END_PODS}" in reaches(chain, "Ready", "TooManyPods")
 
 
 @pytest.mark.parametrize("play", SCENES, ids=lambda play: play.__name__)

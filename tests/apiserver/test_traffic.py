@@ -11,6 +11,7 @@ from tests.apiserver.rig import eventually, operator  # noqa: F401
 from tests.apiserver.traffic_rig import AgentNode, adaptive, policy, run_pod, wait_for
 from tests.apiserver.trainer_rig import Trainer, config_map, install_trainer
 from tests.cluster.errors import ApiError
+from tests.cluster.waiting import stays
 from tests.e2e.traffic.wire import flows
 from tests.unit.traffic.links import always, rows_until
 from trimtab.trainer import record
@@ -143,6 +144,24 @@ def test_a_restarted_agent_adopts_its_queues_and_clears_those_of_a_deleted_polic
     assert (kept.qdiscs(), kept.trunk_rate()) == (queues, "9Mbit")
     kube.delete("TrafficPolicy", "kept")
     eventually(lambda: kept.qdiscs() == UNTOUCHED, "the interface to be restored")
+
+
+@as_root
+def test_a_paused_policy_keeps_its_pods_and_its_rate_until_it_is_resumed(node, kube):
+    first, _ = node.pod(kube, "first", "first")
+    second, _ = node.pod(kube, "second", "second")
+    kube.apply(policy(app="first"))
+    wait_for(kube, "Ready", "Shaping")
+    queues = first.qdiscs()
+
+    edited = policy(app="second", capacity={"rate": "9M"})
+    kube.apply(edited | {"metadata": {"name": "link", "annotations": {"trimtab.io/paused": "true"}}})
+    wait_for(kube, "Ready", "Paused")
+    held = (queues, "20Mbit", UNTOUCHED)
+    stays(lambda: (first.qdiscs(), first.trunk_rate(), second.qdiscs()) == held, "the edit waiting", for_s=3)
+
+    kube.apply(edited)
+    eventually(lambda: first.qdiscs() == UNTOUCHED and second.trunk_rate() == "9Mbit", "the edit")
 
 
 @as_root

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from trimtab.agent.node import LocalPod, Node
 from trimtab.kube.kinds import Kind
 from trimtab.kube.mirror import Watch
 from trimtab.kube.report import Problem
-from trimtab.kube.resource import PAUSED, Resource
+from trimtab.kube.resource import Resource
 from trimtab.traffic import queues
 from trimtab.traffic.reports import NodeReport, PodReport
 from trimtab.traffic.shaper import Shaper
@@ -43,12 +43,14 @@ class Claim(NamedTuple):
     resource: Resource[TrafficPolicySpec]
     selector: PodSelector
     counted_pods: int
+    held: bool = False
+    """It is how the policy last applied, and stands in for one that is paused or invalid."""
 
     @property
     def spec(self) -> TrafficPolicySpec | None:
         """None while it is invalid or paused: whatever it set up stays as it is."""
         try:
-            return None if self.resource.paused else self.resource.spec
+            return None if self.held or self.resource.paused else self.resource.spec
         except ValidationError:
             return None
 
@@ -128,9 +130,7 @@ class Shaping:
         before, self._held = self._held, {}
         for uid, claim in self._node.cluster.mirror(CLAIMS).everything().items():
             if claim.spec:
-                self._held[uid] = claim._replace(
-                    resource=replace(claim.resource, annotations={PAUSED: "true"})
-                )
+                self._held[uid] = claim._replace(held=True)
             elif uid in before:
                 self._held[uid] = before[uid]
 
