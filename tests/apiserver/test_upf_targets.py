@@ -79,6 +79,12 @@ def test_a_pod_is_no_capacity_until_it_is_associated(pools):  # noqa: F811
     eventually(lambda: pool.status()["accepting"] == 2, "capacity")
 
 
+def test_observing_counts_the_pods_that_no_gateway_has_been_told_of(pools):  # noqa: F811
+    pool = pools(replicas=2, spec={"mode": "Observe", "drain": {"method": "gateway"}})
+    pool.wait_for("MetricsValid", "True")
+    assert [pool.status()[field] for field in ("accepting", "booting", "desired")] == [2, 0, 2]
+
+
 def test_a_floor_that_is_no_number_is_named(pools):  # noqa: F811
     pool = pools(replicas=2)
     pool.kube.patch("UPFScaler", "upf", {"metadata": {"annotations": {"trimtab.io/min-replicas": "ten"}}})

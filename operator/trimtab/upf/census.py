@@ -89,7 +89,8 @@ class Census:
         member = Member(
             name=pod.name,
             sessions=account.sessions,
-            fit=able and (confirmed or pod.closed),
+            # While trimtab only observes, nobody is told of a pod, and the SMF uses it all the same.
+            fit=able and (confirmed or pod.closed or pod.scaler is None),
             broken=trouble is not None,
             closed=pod.closed,
             empty=empty,
