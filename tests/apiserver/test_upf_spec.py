@@ -1,11 +1,9 @@
 import re
 
 import pytest
-import yaml
 
 from tests.apiserver.rig import scaler
 from tests.cluster import ApiError
-from tests.cluster.programs import REPOSITORY
 from trimtab.upf.spec import UPFScalerSpec
 
 WINDOW = {"start": "02:00", "end": "04:00"}
@@ -57,18 +55,3 @@ def test_the_target_cannot_change(kube):
     kube.create(scaler())
     with pytest.raises(ApiError, match="scaleTargetRef cannot change"):
         kube.patch("UPFScaler", "upf", {"spec": {"scaleTargetRef": {"name": "other"}}})
-
-
-def test_every_resource_in_the_docs_and_the_examples_is_accepted(kube):
-    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
-    texts = [block for page in pages for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
-    texts += [example.read_text() for example in REPOSITORY.glob("manifests/examples/*.yaml")]
-    documents = [
-        document for text in texts for document in yaml.safe_load_all(text) if isinstance(document, dict)
-    ]
-    ours = [document for document in documents if document.get("apiVersion", "").startswith("trimtab.io/")]
-    assert ours
-    for resource in ours:
-        options = {"dryRun": "All", "fieldValidation": "Strict"}
-        resource["metadata"].pop("namespace", None)
-        kube.request("POST", kube.path(resource["kind"]), json=resource, params=options)

@@ -2,9 +2,7 @@ import re
 
 import pytest
 
-from tests.cluster.programs import REPOSITORY
-
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+from tests.manual import PAGES
 
 
 def anchors(page):
