@@ -23,6 +23,7 @@ class Cluster:
     log_folder: str
     signal_apiserver: list[str]  # a command that takes the signal's name
     node_shells: dict[str, list[str]] = field(default_factory=dict)  # what runs a command on each node
+    read_audit_log: list[str] | None = None  # a command
     image: str | None = None
     prometheus_image: str | None = None
 

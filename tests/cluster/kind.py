@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.cluster import record
+from tests.cluster import audit, record
 from tests.cluster.certificates import KeyPair, write_kubeconfig
 from tests.cluster.cluster import Cluster
 from tests.cluster.programs import REPOSITORY, installed, run
@@ -18,6 +18,7 @@ NODE_IMAGE = "kindest/node:v1.34.0"
 IMAGE = "localhost/trimtab:e2e"
 # Like CoreDNS in the other kind of cluster, it answers for a headless Service with a TTL of 1 s.
 SHORT_TTL = {"ttl 30": "ttl 1", "cache 30": "cache 1"}
+AUDIT_FOLDER = "/var/log/audit"
 
 
 def obstacle():
@@ -46,9 +47,17 @@ def load_images(_cluster=None):
     run("kind", "load", "docker-image", "--name", NAME, IMAGE)
 
 
+def audited_control_plane():
+    files = {"audit-policy-file": f"{AUDIT_FOLDER}/policy.yaml", "audit-log-path": f"{AUDIT_FOLDER}/log"}
+    volume = {"name": "audit", "hostPath": AUDIT_FOLDER, "mountPath": AUDIT_FOLDER}
+    patch = {"kind": "ClusterConfiguration", "apiServer": {"extraArgs": files, "extraVolumes": [volume]}}
+    policy = {"hostPath": str(audit.POLICY), "containerPath": files["audit-policy-file"], "readOnly": True}
+    return {"role": "control-plane", "kubeadmConfigPatches": [yaml.dump(patch)], "extraMounts": [policy]}
+
+
 @contextmanager
 def cluster(log_folder):
-    nodes = [{"role": "control-plane"}, *[{"role": "worker"}] * 3]
+    nodes = [audited_control_plane(), *[{"role": "worker"}] * 3]
     config = yaml.dump({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": nodes})
     with tempfile.TemporaryDirectory() as folder:
         written = Path(folder, "kind.kubeconfig")
@@ -75,6 +84,7 @@ def describe(kubeconfig, log_folder):
         log_folder=os.fspath(log_folder),
         signal_apiserver=["docker", "exec", f"{NAME}-control-plane", *signal],
         node_shells={node: ["docker", "exec", node] for node in workers},
+        read_audit_log=["docker", "exec", f"{NAME}-control-plane", "cat", f"{AUDIT_FOLDER}/log"],
         image=IMAGE,
         prometheus_image="prom/prometheus:v2.34.0",
     )

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from tests.cluster import buildah, cgroups, image_store, record
+from tests.cluster import audit, buildah, cgroups, image_store, record
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.daemons import tied_to_parent
 from tests.cluster.errors import ClusterError
@@ -99,13 +99,18 @@ def cluster(log_folder):
         libc("unshare", CLONE_NEWNET)
         make_bridge()
         folder = SCRATCH / "control-plane"
-        with ControlPlane(folder, address=BRIDGE_ADDRESS, log_folder=log_folder, crds=False) as control_plane:
+        audit_log = log_folder / "audit.log"
+        settings = {"kube-apiserver": flags(audit_policy_file=audit.POLICY, audit_log_path=audit_log)}
+        with ControlPlane(
+            folder, address=BRIDGE_ADDRESS, log_folder=log_folder, crds=False, settings=settings
+        ) as control_plane:
             start_scheduler(control_plane)
             start_dns(control_plane)
             images.result()
             yield replace(
                 control_plane.cluster,
                 node_shells=start_nodes(control_plane),
+                read_audit_log=["cat", os.fspath(audit_log)],
                 image=buildah.TRIMTAB,
                 prometheus_image=buildah.PROMETHEUS,
             )

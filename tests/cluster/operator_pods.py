@@ -1,6 +1,8 @@
 """The installed operator, as tests watch and disturb it."""
 
-from contextlib import contextmanager, suppress
+import re
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from tests.cluster.errors import ApiError
 from tests.cluster.kube import is_ready
@@ -33,6 +35,21 @@ class OperatorPods:
         for candidate in self.pods():
             if pod in (None, candidate["metadata"]["name"]):
                 self.cluster.signal(candidate, signal_name)
+
+    @contextmanager
+    def silenced(self):
+        """Its connections to the API server stay open and carry nothing, as if a NAT had forgotten them."""
+        (pod,) = self.pods()
+        on_node, address = partial(self.cluster.on_node, pod["spec"]["nodeName"]), pod["status"]["podIP"]
+        flows = on_node("conntrack", "-L", "-p", "tcp", "-s", address, "--dport=443", "--state=ESTABLISHED")
+        ports = re.findall(r"sport=(\d+) dport=443 ", flows)
+        assert ports, flows
+        with ExitStack() as stack:
+            for port in ports:
+                rule = ["FORWARD", "-p", "tcp", "-d", address, "--dport", port, "-j", "DROP"]
+                on_node("iptables", "--wait", "-I", *rule)
+                stack.callback(on_node, "iptables", "--wait", "-D", *rule)
+            yield
 
     def kill(self):
         """Ends the operator with no chance to tidy up, and keeps it down until `start`."""

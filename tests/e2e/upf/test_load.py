@@ -1,12 +1,16 @@
 """The size of the pool follows its load."""
 
 import re
+from hashlib import sha256
 
 import pytest
 
+from tests.apiserver.trainer_rig import config_map
 from tests.cluster import Cluster
 from tests.e2e.pool import eventually
-from tests.e2e.upf.scenes import for_a_while
+from tests.e2e.upf.scenes import finish_the_drain, for_a_while, hold_a_drain_open
+from trimtab.trainer.store import KEY, MODEL_LABEL
+from trimtab_models.upf.policy import header
 
 SOURCES = {"pods": {}, "prometheus": {"prometheus": {"url": Cluster.prometheus_url}}}
 # The law does not shrink a pool in its first minute.
@@ -47,6 +51,25 @@ def test_an_outage_holds_the_pool_and_then_it_shrinks_by_steps(pool):
     pool.configure(policy={"outageHold": "1s"})
     first_step = eventually(lambda: (desired := pool.status()["desired"]) < 5 and desired, "a smaller pool")
     assert first_step > 1
+    pool.assert_no_cuts()
+
+
+def test_a_corrupt_model_is_set_aside_and_the_shipped_one_drains_and_grows_the_pool(pool):
+    closed = hold_a_drain_open(pool)
+    pods = pool.names()
+    # Its name matches its content, so it is the reader that has to refuse it.
+    cut_short = header("ppo").shipped_path.read_bytes()[:1000]
+    name = f"upf-ppo-{sha256(cut_short).hexdigest()[:12]}"
+    pool.kube.create(config_map(name, KEY, cut_short, {MODEL_LABEL: "upf-ppo"}))
+
+    pool.configure(policy={"model": name})
+    assert name in pool.wait_for_condition("ModelValid", "False", "ModelUnusable")["message"]
+    finish_the_drain(pool, pods, closed)
+    pool.configure(maxReplicas=4)
+    pool.offer(80)
+    pool.wait_for_size(4)
+
+    assert (pool.status()["model"]["live"], pool.status()["algorithm"]) == ("shipped", "ppo")
     pool.assert_no_cuts()
 
 

@@ -1,4 +1,7 @@
-"""Faults of the operator and of what it depends on, each under load and in mid-drain."""
+"""Faults of the operator and of what it depends on, each under load and in mid-drain.
+
+As after every exclusive test, the API server's audit log must show one writer at a time.
+"""
 
 import threading
 import time
@@ -6,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.cluster import Cluster, stays
+from tests.cluster import Cluster, audit, stays
 from tests.cluster.cluster import MONITORING
 from tests.cluster.operator_pods import DEPLOYMENT, NAMESPACE
 from tests.e2e.pool import PATIENCE_S, Pool, eventually
@@ -25,9 +28,9 @@ def leader(cluster):
     return cluster.operator.kube.get("Lease", "trimtab-operator")["spec"].get("holderIdentity")
 
 
-def deeds(operator, pod):
-    """Each change that a replica makes is logged with the reason of its Event."""
-    return [line for line in operator.kube.logs(pod).splitlines() if '"reason":' in line]
+@pytest.fixture
+def standby(cluster):
+    cluster.operator.start(replicas=2)
 
 
 def grow_to(pool, size):
@@ -35,32 +38,30 @@ def grow_to(pool, size):
     pool.wait_for_size(size)
 
 
-def test_a_standby_takes_over_from_a_frozen_and_from_a_killed_leader(pool, cluster):
+def test_a_standby_takes_over_from_a_frozen_and_from_a_killed_leader(pool, cluster, standby):
     operator = cluster.operator
-    operator.start(replicas=2)
     closed = hold_a_drain_open(pool)
     pods, first = pool.names(), leader(cluster)
 
     operator.signal("STOP", first)
     try:
-        written = deeds(operator, first)
         finish_the_drain(pool, pods, closed)
         second = leader(cluster)
     finally:
         operator.signal("CONT", first)
     grow_to(pool, 3)
     assert second == leader(cluster) != first
-    assert deeds(operator, first) == written
     assert operator.metrics().count("\ntrimtab_leader 1") == 1
 
     operator.signal("KILL", second)
     operator.kube.delete("Pod", second, grace_s=0)
     grow_to(pool, 4)
     assert leader(cluster) != second
+    assert audit.writers(cluster) >= {first, second, leader(cluster)}
     pool.assert_no_cuts()
 
 
-def test_the_pool_stays_whole_while_the_api_server_is_away_for_three_minutes(pool, cluster):
+def test_the_pool_stays_whole_while_the_api_server_is_away_for_three_minutes(pool, cluster, standby):
     closed = hold_a_drain_open(pool)
     pods = pool.names()
 
@@ -136,7 +137,7 @@ def failing(kube):
 
 
 @pytest.mark.parametrize("fault", [forbidding, throttling, failing], ids=["403", "429", "500"])
-def test_a_drain_finishes_once_the_api_server_stops_refusing(pool, cluster, fault):
+def test_a_drain_finishes_once_the_api_server_stops_refusing(pool, cluster, standby, fault):
     closed = hold_a_drain_open(pool)
     pods = pool.names()
 
@@ -151,7 +152,7 @@ def test_a_drain_finishes_once_the_api_server_stops_refusing(pool, cluster, faul
     finish_the_drain(pool, pods, closed)
 
 
-def test_the_operator_follows_its_token_as_it_rotates(pool, cluster):
+def test_the_operator_opens_silent_watches_again_with_a_token_that_has_rotated(pool, cluster):
     """The kubelet's own tokens last ten minutes at least, so these come from a Secret, by the same path."""
     home = cluster.operator.kube
 
@@ -175,13 +176,20 @@ def test_the_operator_follows_its_token_as_it_rotates(pool, cluster):
         closed = hold_a_drain_open(pool)
         pods, name = pool.names(), leader(cluster)
 
-        rotate("new")
-        # A change to the pod makes the kubelet refresh its volumes now.
-        home.patch("Pod", name, {"metadata": {"annotations": {"rotated": "true"}}})
-        home.delete("Secret", "old")
-        for_a_while(lambda: pool.names() == pods, "the API server to forget the old token", for_s=12)
+        with cluster.operator.silenced():
+            seen = pool.status()["observedGeneration"]
+            pool.configure(maxBlockingRate=0.02)
+            for_a_while(lambda: pool.status()["observedGeneration"] == seen, "the edit being unseen", for_s=6)
 
-        finish_the_drain(pool, pods, closed)
+            rotate("new")
+            # A change to the pod makes the kubelet refresh its volumes now.
+            home.patch("Pod", name, {"metadata": {"annotations": {"rotated": "true"}}})
+            home.delete("Secret", "old")
+            for_a_while(lambda: pool.names() == pods, "the API server to forget the old token", for_s=12)
+
+            finish_the_drain(pool, pods, closed)
+            grow_to(pool, 3)
+        pool.assert_no_cuts()
         assert home.get("Pod", name)["status"]["containerStatuses"][0]["restartCount"] == 0
     finally:
         home.kubectl("delete", "deployment", DEPLOYMENT, "--cascade=foreground")
