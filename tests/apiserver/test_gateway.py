@@ -47,6 +47,7 @@ def operator(cluster, tmp_path_factory):
 class Page:
     def __init__(self, pool, stack, *, smf="10.0.0.9", obeys=True, **about_pods):
         self.pool, self.smf, self.obeys, self.about_pods = pool, smf, obeys, about_pods
+        self.unreleased = 0
         self._address = next(_addresses)
         stack.enter_context(rig.serving(self._answer, self._address, 9090))
 
@@ -55,7 +56,7 @@ class Page:
         eventually(lambda: self.pool.kube.patch("Lease", NAME, holder), "the gateway's lease")
 
     def _answer(self, _):
-        usual = {"associated": True, "sessions": 0, "stranded": 0, "attempts": 0, "rejects": 0}
+        usual = {"associated": True, "sessions": 0, "attempts": 0, "rejects": 0}
         pods = {
             pod["metadata"]["uid"]: usual
             | {"name": pod["metadata"]["name"], "n3": None, "trouble": None}
@@ -66,7 +67,15 @@ class Page:
             | self.about_pods
             for pod in self.pool.kube.list("Pod", "app=upf")
         }
-        return 200, json.dumps({"format": 1, "smf": self.smf, "smfHeard": bool(self.smf), "pods": pods})
+        return 200, json.dumps(
+            {
+                "format": 1,
+                "smf": self.smf,
+                "smfHeard": bool(self.smf),
+                "unreleased": self.unreleased,
+                "pods": pods,
+            }
+        )
 
 
 @pytest.fixture(scope="module")
@@ -106,9 +115,10 @@ def test_the_gateway_is_made_once_follows_the_spec_and_outlives_its_scaler(scene
         return [each["metadata"] for kind in KINDS for each in kube.list(kind, LABEL)]
 
     pool.wait_for("GatewayReady", "False", "GatewayDown")
-    assert len(objects()) == len(KINDS)
+    assert len(objects()) == len(KINDS) + 2
     assert not any("ownerReferences" in each for each in objects())
     assert settings()["address"] == kube.get("Service", NAME)["spec"]["clusterIP"]
+    assert settings()["secondAddress"] == kube.get("Service", f"{NAME}-2")["spec"]["clusterIP"]
     assert (settings()["podSelector"], settings()["onPodRestart"]) == ("app=upf", "Restore")
 
     kube.patch(
@@ -120,13 +130,14 @@ def test_the_gateway_is_made_once_follows_the_spec_and_outlives_its_scaler(scene
 
     kube.delete("UPFScaler", "upf")
     eventually(lambda: not kube.list("Pod", "trimtab.io/guard"), "the pods to be handed back")
-    assert len(objects()) == len(KINDS)
+    assert len(objects()) == len(KINDS) + 2
     assert kube.find("PodDisruptionBudget", NAME)
 
 
 def test_observing_makes_no_gateway(scenes):
     pool = scenes["observed"]
-    assert "mode: Active" in pool.wait_for("GatewayReady", "False", "GatewayDown")["message"]
+    assert "mode: Active" in pool.wait_for("GatewayReady", "False", "Observing")["message"]
+    assert not pool.kube.list("Event", fields="reason=GatewayDown")
     assert pool.untouched()
     assert not pool.kube.list("Service")
 
@@ -165,8 +176,8 @@ def test_a_duplicate_n3_address_stops_scale_out(scenes):
         "3 pods for 900 sessions",
         3,
     )
-    page.about_pods = {"sessions": 300, "stranded": 1}
-    page.pool.wait_for("ReportsLost", "True", "GatewayMoved")
+    page.about_pods, page.unreleased = {"sessions": 300}, 1
+    page.pool.wait_for("SessionsUnreleased", "True", "SMFKeepsThem")
     eventually(lambda: page.pool.replicas() > 3, "the pool to grow")
 
 

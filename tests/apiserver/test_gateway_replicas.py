@@ -1,20 +1,26 @@
 """Two real replicas under their own Role, on loopback, while they and the API server fail."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
 import requests
 
+from tests.apiserver.rig import scaler
 from tests.cluster import wait_until
-from tests.unit.gateway.rig import FIRST, SECOND, SMF, STABLE, A, Rig, Service
-from trimtab.gateway.settings import Settings
-from trimtab.upf.gateway.objects import Image, behind_service
-from trimtab.upf.spec import GatewaySpec
+from tests.unit.gateway.rig import FIRST, OTHER, SECOND, SIDE, SMF, STABLE, A, B, C, Rig, Services, until
+from trimtab.gateway.node import Flaw
+from trimtab.gateway.replica import Replica
+from trimtab.gateway.smf import SMFAssociation
+from trimtab.kube.api import connect
+from trimtab.upf.gateway.objects import Image, behind_service, settings_of
+from trimtab.upf.spec import GatewaySpec, UPFScalerSpec
 
 NAME = "upf-gateway"
 
@@ -29,8 +35,8 @@ def page(address, path):
         return session.get(f"http://{address}:9090{path}", timeout=2)
 
 
-def add_pod(kube, name, address, labels):
-    spec = {"containers": [{"name": "main", "image": "none"}]}
+def add_pod(kube, name, address, labels, ports=()):
+    spec = {"containers": [{"name": "main", "image": "none", "ports": list(ports)}]}
     kube.create(
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec}
     )
@@ -40,9 +46,8 @@ def add_pod(kube, name, address, labels):
 
 class Replicas:
     def __init__(self, cluster, kube, rig, folder):
-        settings = Settings(
-            address=STABLE, sessions_per_pod=9, smf_selector="app=smf", pod_selector="app=upf"
-        )
+        spec = UPFScalerSpec.model_validate(scaler()["spec"])
+        settings = settings_of(spec, address=STABLE, second_address=SIDE, pod_selector="app=upf")
         for kind, body in behind_service(NAME, settings, GatewaySpec(), Image("none", []))[:-1]:
             kube.apply({"apiVersion": kind.api_version, "kind": kind.name} | body)
         for number, address in enumerate((FIRST, SECOND)):
@@ -50,9 +55,9 @@ class Replicas:
         add_pod(kube, "upf", A, {"app": "upf"})
         add_pod(kube, "smf", SMF, {"app": "smf"})
         self.processes = {}
-        self._service = rig.parts[STABLE] = Service()
+        self.services = rig.parts[STABLE] = Services()
         self._folder = folder
-        self._environment = os.environ | {
+        self.environment = {
             "KUBECONFIG": str(cluster.kubeconfig_of(kube.namespace, NAME)),
             "POD_NAMESPACE": kube.namespace,
         }
@@ -61,7 +66,7 @@ class Replicas:
         command = [Path(sys.executable).with_name("trimtab"), "gateway", f"--name={NAME}"]
         self.processes[address] = subprocess.Popen(
             [*command, f"--state={self._folder / address}"],
-            env=self._environment | {"POD_NAME": "gateway", "POD_IP": address},
+            env=os.environ | self.environment | {"POD_NAME": "gateway", "POD_IP": address},
         )
 
     def kill(self, address):
@@ -70,7 +75,7 @@ class Replicas:
 
     async def sessions_at(self, address):
         """Waits for that replica to lead. An EndpointSlice takes no loopback address, so the test routes."""
-        self._service.leader = address
+        self.services.leader = address
 
         def associated():
             response = page(address, "/pool")
@@ -92,6 +97,60 @@ async def replicas(cluster, kube, rig, tmp_path):
     yield replicas
     for address in list(replicas.processes):
         replicas.kill(address)
+
+
+@pytest.fixture
+async def leader(replicas, kube, tmp_path, monkeypatch):
+    """A replica in this process, with the default settings."""
+    location = "kubernetes.aio.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION"
+    monkeypatch.setattr(location, replicas.environment["KUBECONFIG"])
+    replicas.services.leader = FIRST
+    async with connect() as api:
+        replica = Replica(
+            api, namespace=kube.namespace, name=NAME, pod="gateway", address=FIRST, folder=tmp_path
+        )
+        running = asyncio.create_task(replica.run())
+        await until(lambda: replica.gateway)
+        yield replica
+        running.cancel()
+        await asyncio.wait([running])
+    gc.unfreeze()
+
+
+async def test_an_earlier_term_is_freed(kube, leader):
+    journal = weakref.ref(leader.gateway.node.journal)
+    kube.patch("Lease", NAME, {"spec": {"holderIdentity": f"gone {SECOND}"}})
+    await until(lambda: leader.gateway is None)
+    await until(lambda: leader.gateway)
+    assert journal() is None
+
+
+async def test_by_default_no_pod_replaces_a_silent_smf_until_the_smfs_pod_goes(
+    kube, rig, leader, monkeypatch
+):
+    add_pod(kube, "other", OTHER, {})
+    await rig.start_upf(A)
+    await rig.start_smf()
+    await until(lambda: leader.gateway.node.state.smf.pod)
+    await rig.open(2)
+    await rig.kill(SMF)
+    monkeypatch.setattr(SMFAssociation, "vacant", True)
+    node, knocking = leader.gateway.node, asyncio.create_task(rig.start_smf(OTHER))
+    before = node.tally.flaws[Flaw.STRANGER]
+    await until(lambda: node.tally.flaws[Flaw.STRANGER] > before + 8 or knocking.done())
+    assert (node.state.smf.ip, rig.parts[A].sessions) == (SMF, 2)
+
+    # Its address has already passed to another pod.
+    add_pod(kube, "heir", SMF, {})
+    kube.delete("Pod", "smf")
+    await knocking
+    await until(lambda: rig.parts[A].sessions == 0)
+
+
+async def test_an_amf_is_a_pod_that_declares_the_port_of_ngap(kube, leader):
+    add_pod(kube, "amf", B, {}, [{"containerPort": 7777}, {"containerPort": 38412, "protocol": "SCTP"}])
+    add_pod(kube, "pcf", C, {}, [{"containerPort": 7777}])
+    assert await leader.gateway.release._find_amfs() == [B]
 
 
 async def test_sessions_and_counts_outlive_each_failure(cluster, kube, rig, replicas):

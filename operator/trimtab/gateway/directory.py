@@ -1,26 +1,21 @@
 """What a replica reads from and writes to the API server, apart from its lease."""
 
-import asyncio
 import logging
-import time
-from collections.abc import Iterable
 from http import HTTPStatus
 
-from trimtab.gateway.settings import LABEL, Member, Settings
+from trimtab.gateway.open5gs import NGAP_PORT
+from trimtab.gateway.settings import LABEL, Member, Settings, second_name
 from trimtab.gateway.state import State
 from trimtab.kube.api import Api, ApiError, Conflict
 from trimtab.kube.kinds import CONFIG_MAP, ENDPOINT_SLICE, POD
 from trimtab.kube.objects import Json, labels_of
 from trimtab.upf.pods import Pod
 
-LOOKUP_EVERY_S = 1
-BELIEVED_FOR_S = 30
-
 log = logging.getLogger(__name__)
 
 
 class Directory:
-    """All of a gateway's objects have its name."""
+    """A gateway's objects have its name."""
 
     def __init__(self, api: Api, *, namespace: str, name: str) -> None:
         self.namespace = namespace
@@ -41,11 +36,12 @@ class Directory:
         )
 
     async def attract(self, address: str) -> None:
-        """Leads the Service to this replica. A readiness probe would take 40 s to notice a lost node."""
-        found = await self._api.get(ENDPOINT_SLICE, self.namespace, self.name) or {}
+        """Leads the Services to this replica. A readiness probe would take 40 s to notice a lost node."""
         endpoints = [{"addresses": [address], "conditions": {"ready": True}}]
-        if found.get("endpoints") != endpoints:
-            await self._api.patch(ENDPOINT_SLICE, self.namespace, self.name, {"endpoints": endpoints})
+        for name in (self.name, second_name(self.name)):
+            found = await self._api.get(ENDPOINT_SLICE, self.namespace, name) or {}
+            if found.get("endpoints") != endpoints:
+                await self._api.patch(ENDPOINT_SLICE, self.namespace, name, {"endpoints": endpoints})
 
     async def pods(self, selector: str) -> list[Json]:
         """Those that have an address and have not ended, oldest first."""
@@ -58,6 +54,15 @@ class Directory:
             if "podIP" in body["status"] and body["status"].get("phase") not in ("Failed", "Succeeded")
         ]
         return sorted(running, key=lambda body: body["metadata"]["creationTimestamp"])
+
+    async def amfs(self) -> list[str]:
+        """The pods that declare NGAP's port."""
+        try:
+            bodies = await self.pods("")
+        except ApiError as error:
+            log.warning("cannot look for an AMF: %s", error)
+            return []
+        return [body["status"]["podIP"] for body in bodies if NGAP_PORT in _ports(body)]
 
     async def members(self, selector: str, state: State) -> list[Member]:
         self._api.saw(POD, {"metadata": {"resourceVersion": state.pods_version}})
@@ -72,36 +77,11 @@ class Directory:
         return [_member(body) for body in bodies]
 
 
+def _ports(body: Json) -> set[int]:
+    return {port["containerPort"] for each in body["spec"]["containers"] for port in each.get("ports", ())}
+
+
 def _member(body: Json) -> Member:
     pod = Pod.of(body)
     ready = pod.ready and "deletionTimestamp" not in body["metadata"]
     return Member(uid=pod.uid, name=pod.name, ip=str(pod.ip), accepting=not pod.closed, ready=ready)
-
-
-class Doorkeeper:
-    """Whether an address is that of a selected pod. It asks only when someone knocks, who knocks again."""
-
-    def __init__(self, directory: Directory, selector: str | None, known: Iterable[str] = ()) -> None:
-        self.selector = selector
-        self._directory = directory
-        self._addresses = set(known)
-        self._listed_s = time.monotonic()
-        self._knocked = asyncio.Event()
-
-    def admits(self, address: str) -> bool:
-        fresh = time.monotonic() - self._listed_s < BELIEVED_FOR_S
-        if not (fresh and address in self._addresses):
-            self._knocked.set()
-        return fresh and address in self._addresses
-
-    async def keep(self) -> None:
-        while True:
-            self._knocked.clear()
-            try:
-                pods = [] if self.selector is None else await self._directory.pods(self.selector)
-                self._addresses = {body["status"]["podIP"] for body in pods}
-            except ApiError as error:
-                log.warning("cannot list pods, so the last list stands: %s", error)
-            self._listed_s = time.monotonic()
-            await asyncio.sleep(LOOKUP_EVERY_S)
-            await self._knocked.wait()

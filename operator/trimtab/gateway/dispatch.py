@@ -7,14 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 
+from trimtab.gateway.audit import Audit
+from trimtab.gateway.inquiry import Inquiry
 from trimtab.gateway.journal import Journal
 from trimtab.gateway.link import Link
 from trimtab.gateway.node import Face, Flaw, Node
 from trimtab.gateway.pool import Pool
 from trimtab.gateway.port import LARGEST_BYTES, Port
 from trimtab.gateway.relay import Relay
+from trimtab.gateway.release import FindAMFs, Release
 from trimtab.gateway.reports import Reports
-from trimtab.gateway.settings import SERVICE_TARGET_PORT, Settings, Timing
+from trimtab.gateway.settings import SECOND_TARGET_PORT, SERVICE_TARGET_PORT, Settings, Timing
 from trimtab.gateway.smf import SMFAssociation
 from trimtab.pfcp import elements
 from trimtab.pfcp.elements import IE, Cause
@@ -45,6 +48,7 @@ class Gateway:
         settings: Settings,
         journal: Journal,
         *,
+        find_amfs: FindAMFs,
         own_address: str | None = None,
         may_be_smf: Callable[[str], bool] = lambda _: False,
         on_pause: Callable[[], None] | None = None,
@@ -60,9 +64,19 @@ class Gateway:
         front = direct = Face(Port(public, self._receive), source=stable, stable=stable)
         if own_address:
             direct = Face(Port((own_address, PORT), self._receive), source=own_address, stable=stable)
-        self.node = node = Node(settings, journal, timing or Timing(), front=front, direct=direct)
+        second = None
+        if own_address and settings.second_address:
+            port = Port((own_address, SECOND_TARGET_PORT), self._receive)
+            second = Face(port, source=settings.second_address, stable=stable)
+        self._faces = {face.port: face for face in (front, direct, second) if face}
+        self.node = node = Node(
+            settings, journal, timing or Timing(), front=front, direct=direct, second=second
+        )
         self.pool = Pool(node)
         self.smf = SMFAssociation(node, self.pool, lambda: self._relay.forget())
+        inquiry = Inquiry(node, self.smf)
+        self.release = Release(node, self.pool, inquiry, find_amfs)
+        self._audit = Audit(node, self.pool, inquiry)
         self._relay: Relay = Relay(node, self.pool, self.smf)
         self._reports = Reports(node, self.pool, self.smf)
         self._may_be_smf = may_be_smf
@@ -73,7 +87,8 @@ class Gateway:
 
     def configure(self, settings: Settings) -> bool:
         """False when the change needs new sockets, and so a new `Gateway`."""
-        if settings.address != self.node.settings.address:
+        before = self.node.settings
+        if (settings.address, settings.second_address) != (before.address, before.second_address):
             return False
         self.node.settings = settings
         for link in self.pool.links.values():
@@ -92,7 +107,7 @@ class Gateway:
         node = self.node
         self.pool.stop()
         node.tasks.cancel()
-        for port in {node.front.port, node.direct.port}:
+        for port in self._faces:
             port.close()
         node.journal.flush()
         node.journal.release()
@@ -133,9 +148,9 @@ class Gateway:
                 if (message.seid is None) != (message.type < Type.SESSION_ESTABLISHMENT_REQUEST):
                     raise MalformedError("only messages about a session have a SEID")
                 if link:
-                    answer = self._from_pod(message, datagram, link, source, port)
-                else:
-                    answer = self._from_smf(message, datagram, source)
+                    self._from_pod(message, datagram, link, source, self._faces[port])
+                    return
+                answer = self._from_smf(message, datagram, source)
             if answer:
                 port.send(encode(answer), source)
         except MalformedError:
@@ -147,36 +162,45 @@ class Gateway:
 
     def _from_smf(self, message: Message, datagram: bytes, source: Address) -> Message | None:
         self.smf.heard_from(source)
+        if not self._finishing:
+            self._audit.note_smf()
         if message.type in _SESSION_REQUESTS:
             if not self._finishing:
                 self._relay.on_request(message, datagram)
+        elif self.node.requests.settle(message, source[0]):
+            pass
         elif message.type in (Type.SESSION_REPORT_RESPONSE, Type.NODE_REPORT_RESPONSE):
             self._reports.on_response(message)
         elif message.type == Type.ASSOCIATION_SETUP_REQUEST:
             return self.smf.associate(message, source)
         elif message.type in _UPKEEP:
             return self.smf.answer(message)
-        elif not self.node.requests.settle(message, source[0]):
+        else:
             return self._unsupported(message, self.node.front)
         return None
 
-    def _from_pod(
-        self, message: Message, datagram: bytes, link: Link, source: Address, port: Port
-    ) -> Message | None:
-        face = self.node.direct if port is self.node.direct.port else self.node.front
-        if face is not self.node.direct:
-            link.called_from(source)
-        if self.node.requests.settle(message, source[0]):
-            return None
+    def _from_pod(self, message: Message, datagram: bytes, link: Link, source: Address, face: Face) -> None:
+        node = self.node
+        if link.approach.hear(message, source, face):
+            link.doubt()
+        if node.requests.settle(message, source[0]):
+            return
+        if face is node.second:
+            # An answer from there would be taken for one from the peer that only knocked.
+            if not link.approach.open:
+                return
+            face, source = link.approach.face, (source[0], link.tenant.port)
+        answer = None
         if message.type in _SESSION_RESPONSES:
             self._relay.on_response(message, link)
         elif message.type in (Type.SESSION_REPORT_REQUEST, Type.NODE_REPORT_REQUEST):
             self._reports.on_request(message, datagram, link, source, face)
         elif message.type in _UPKEEP or message.type == Type.ASSOCIATION_SETUP_REQUEST:
-            return link.answer(message, face)
-        else:
-            return self._unsupported(message, face)
-        return None
+            answer = link.answer(message, face)
+        elif message.type != Type.ASSOCIATION_SETUP_RESPONSE:
+            answer = self._unsupported(message, face)
+        if answer:
+            face.port.send(encode(answer), source)
 
     def _from_stranger(self, datagram: bytes, source: Address, port: Port) -> Message | None:
         node, host = self.node, source[0]

@@ -16,12 +16,24 @@ from typing import NamedTuple
 
 from trimtab.gateway.state import SLOT_SHIFT, State
 
-FORMAT = 1
+FORMAT = 2
 COMPACT_ABOVE_BYTES = 32 << 20
+_OWNERLESS = 0xFFFFFFFF
 
-_RECORD = Struct("!BQQII")  # kind, the gateway's SEID, the SMF's SEID, the request's sequence number, time
-_BEGIN, _STATE, _PLACED, _SETTLED, _OPENED, _CLOSED, _WHOLE = range(1, 8)
-WHOLE = _RECORD.pack(_WHOLE, 0, 0, 0, 0)
+# The kind, the gateway's SEID, the SMF's SEID, the request's sequence number, the time, and the handle.
+_RECORD = Struct("!BQQII12s")
+_RECORDS = {1: Struct("!BQQII0s"), FORMAT: _RECORD}
+_BEGIN, _STATE, _PLACED, _SETTLED, _OPENED, _CLOSED, _WHOLE, _DISOWNED, _HEARD = range(1, 10)
+_AFTER_SEIDS = Struct("!QII12s")
+
+
+def _packed(
+    kind: int, first: int = 0, smf_seid: int = 0, sequence: int = 0, at_s: int = 0, handle: bytes = b""
+) -> bytes:
+    return _RECORD.pack(kind, first, smf_seid, sequence, at_s, handle)
+
+
+WHOLE = _packed(_WHOLE)
 """Ends a snapshot, and tells a standby that its leader lives."""
 
 log = logging.getLogger(__name__)
@@ -30,12 +42,20 @@ log = logging.getLogger(__name__)
 class Session(NamedTuple):
     seid: int
     smf_seid: int
-    sequence: int
-    opened_s: int
+    sequence: int = 0
+    opened_s: int = 0
+    handle: int = 0
+    """What Open5GS's service interfaces know it by."""
+
+    @property
+    def ownerless(self) -> bool:
+        """The SMF has asked for its deletion, or does not have it."""
+        return self.sequence == _OWNERLESS
 
 
-def _unpacked(seid: int, packed: int) -> Session:
-    return Session(seid, packed >> 64, packed >> 32 & 0xFFFFFFFF, packed & 0xFFFFFFFF)
+def _unpacked(seid: int, rest: bytes) -> Session:
+    smf_seid, sequence, opened_s, handle = _AFTER_SEIDS.unpack(rest)
+    return Session(seid, smf_seid, sequence, opened_s, int.from_bytes(handle))
 
 
 class Journal:
@@ -43,16 +63,19 @@ class Journal:
         self.state = state or State()
         self.whole = False
         """It has replayed a snapshot to its end."""
-        # By slot, then SEID. The garbage collector never walks a dict of plain integers.
-        self.held: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        self.placed: dict[int, tuple[int, int]] = {}
-        """The slot and sequence number of each establishment with no outcome yet, by the SMF's SEID."""
+        # By slot, then SEID. The garbage collector never walks a dict of integers and bytes.
+        self.held: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+        self.placed: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        """The sequence number of each establishment with no outcome yet, by slot and the SMF's SEID."""
+        self.heard_s = 0
+        """When the SMF was last heard."""
         self.followers: set[Callable[[bytes], None]] = set()
         self._path: Path | None = None
         self._file: FileIO | None = None
         self._grown_bytes = 0
         self._changed = False
         self._unread = b""
+        self._layout = _RECORDS[1]
 
     @classmethod
     def read(cls, path: Path) -> "Journal | None":
@@ -69,25 +92,33 @@ class Journal:
     def sessions(self, slot: int) -> Iterator[Session]:
         return (_unpacked(*each) for each in list(self.held[slot].items()))
 
+    def session(self, seid: int) -> Session | None:
+        return _unpacked(seid, self.held[seid >> SLOT_SHIFT][seid]) if self.holds(seid) else None
+
     def holds(self, seid: int) -> bool:
         return seid in self.held.get(seid >> SLOT_SHIFT, ())
 
     def place(self, slot: int, smf_seid: int, sequence: int) -> None:
-        self._record(_PLACED, slot, smf_seid, sequence, 0)
+        self._record(_PLACED, slot, smf_seid, sequence)
 
     def settle(self, slot: int, smf_seid: int) -> None:
-        """The establishment that was placed there left no session."""
-        self._record(_SETTLED, slot, smf_seid, 0, 0)
+        """The establishment that was placed there has had its outcome."""
+        self._record(_SETTLED, slot, smf_seid)
 
-    def open(self, seid: int, smf_seid: int, sequence: int) -> None:
-        self._record(_OPENED, seid, smf_seid, sequence, int(time.time()))
+    def open(self, seid: int, smf_seid: int, sequence: int = 0, handle: int = 0) -> None:
+        self._record(_OPENED, seid, smf_seid, sequence, int(time.time()), handle.to_bytes(12))
+
+    def disown(self, seid: int) -> None:
+        if self.holds(seid):
+            self._record(_DISOWNED, seid)
 
     def close(self, seid: int) -> Session | None:
-        if not self.holds(seid):
-            return None
-        session = _unpacked(seid, self.held[seid >> SLOT_SHIFT][seid])
-        self._record(_CLOSED, seid, 0, 0, 0)
+        if session := self.session(seid):
+            self._record(_CLOSED, seid)
         return session
+
+    def hear(self, now_s: int) -> None:
+        self._record(_HEARD, now_s)
 
     def touch(self) -> None:
         """The state has changed, and is written ahead of the next record."""
@@ -123,21 +154,24 @@ class Journal:
 
     def snapshot(self) -> bytes:
         self.flush()
-        pack = _RECORD.pack
-        parts = [pack(_BEGIN, FORMAT, 0, 0, 0), self._state_record()]
-        # A session is held as the last 16 octets of its record. Nothing is relayed while this runs.
-        opened, size = _OPENED << 64, _RECORD.size
+        parts = [_packed(_BEGIN, FORMAT), self._state_record(), _packed(_HEARD, self.heard_s)]
+        # A session is held as the end of its record. Nothing is relayed while this runs.
         for sessions in self.held.values():
-            parts += [((opened | seid) << 128 | rest).to_bytes(size) for seid, rest in sessions.items()]
-        parts += [pack(_PLACED, slot, seid, sequence, 0) for seid, (slot, sequence) in self.placed.items()]
+            parts += [(_OPENED << 64 | seid).to_bytes(9) + rest for seid, rest in sessions.items()]
+        for slot, placed in self.placed.items():
+            parts += [_packed(_PLACED, slot, *each) for each in placed.items()]
         return b"".join([*parts, WHOLE])
 
     def replay(self, data: bytes) -> None:
         """A record that is cut short waits for its rest. Raises ValueError for what is no journal."""
         data, offset = self._unread + data, 0
-        while (end := offset + _RECORD.size) <= len(data):
-            kind, first, *rest = _RECORD.unpack_from(data, offset)
-            if kind == _STATE:
+        while (end := offset + self._layout.size) <= len(data):
+            kind, first, *rest = self._layout.unpack_from(data, offset)
+            if kind == _BEGIN and first in _RECORDS:
+                if self._layout is not _RECORDS[first]:
+                    self._layout = _RECORDS[first]
+                    continue
+            elif kind == _STATE:
                 if end + first > len(data):
                     break
                 self.state = State.model_validate_json(data[end : end + first])
@@ -145,28 +179,36 @@ class Journal:
                 end += first
             elif kind == _WHOLE:
                 self.whole = True
-            elif (kind, first) != (_BEGIN, FORMAT):
+            else:
                 self._apply(kind, first, *rest)
             offset = end
         self._unread = data[offset:]
 
-    def _record(self, kind: int, first: int, smf_seid: int, sequence: int, at_s: int) -> None:
+    def _record(
+        self, kind: int, first: int, smf_seid: int = 0, sequence: int = 0, at_s: int = 0, handle: bytes = b""
+    ) -> None:
         self.flush()
-        self._apply(kind, first, smf_seid, sequence, at_s)
-        self._write(_RECORD.pack(kind, first, smf_seid, sequence, at_s))
+        self._apply(kind, first, smf_seid, sequence, at_s, handle)
+        self._write(_RECORD.pack(kind, first, smf_seid, sequence, at_s, handle))
 
-    def _apply(self, kind: int, first: int, smf_seid: int, sequence: int, at_s: int) -> None:
+    def _apply(self, kind: int, first: int, smf_seid: int, sequence: int, at_s: int, handle: bytes) -> None:
+        slot = first >> SLOT_SHIFT
         if kind == _PLACED:
-            self.placed[smf_seid] = first, sequence
+            self.placed[first][smf_seid] = sequence
         elif kind == _OPENED:
-            self.placed.pop(smf_seid, None)
-            self.held[first >> SLOT_SHIFT][first] = smf_seid << 64 | sequence << 32 | at_s
+            self.placed[slot].pop(smf_seid, None)
+            self.held[slot][first] = _AFTER_SEIDS.pack(smf_seid, sequence, at_s, handle)
+        elif kind == _DISOWNED:
+            if rest := self.held[slot].get(first):
+                self.held[slot][first] = rest[:8] + _OWNERLESS.to_bytes(4) + rest[12:]
         elif kind == _CLOSED:
-            self.held[first >> SLOT_SHIFT].pop(first, None)
-        elif kind != _SETTLED:
+            self.held[slot].pop(first, None)
+        elif kind == _SETTLED:
+            self.placed[first].pop(smf_seid, None)
+        elif kind == _HEARD:
+            self.heard_s = first
+        else:
             raise ValueError(f"it is not in format {FORMAT}")
-        elif self.placed.get(smf_seid, (None,))[0] == first:
-            del self.placed[smf_seid]
 
     def _write(self, data: bytes) -> None:
         self._grown_bytes += len(data)
@@ -188,10 +230,11 @@ class Journal:
 
     def _state_record(self) -> bytes:
         text = self.state.model_dump_json().encode()
-        return _RECORD.pack(_STATE, len(text), 0, 0, 0) + text
+        return _packed(_STATE, len(text)) + text
 
     def _forget_old_slots(self) -> None:
         live = {tenant.slot for tenant in self.state.tenants.values()}
-        for slot in self.held.keys() - live:
+        for slot in self.held.keys() - live - self.state.lost.keys():
             del self.held[slot]
-        self.placed = {seid: where for seid, where in self.placed.items() if where[0] in live}
+        for slot in self.placed.keys() - live:
+            del self.placed[slot]

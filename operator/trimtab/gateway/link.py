@@ -1,8 +1,4 @@
-"""The association with one pod.
-
-A Service lends its address to what the gateway sends only within a flow that the other side began. So a pod
-that calls the stable address is waited for, and any other is called from the replica's own address.
-"""
+"""The association with one pod."""
 
 import asyncio
 import logging
@@ -11,14 +7,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from trimtab.gateway.approach import Approach
+from trimtab.gateway.deletions import Deletions
 from trimtab.gateway.node import Face, Node
-from trimtab.gateway.state import POD_SEID, SLOT_SHIFT, Tenant
+from trimtab.gateway.state import Tenant
 from trimtab.gateway.throttle import Throttle
 from trimtab.pfcp import elements
 from trimtab.pfcp.elements import IE, Cause
-from trimtab.pfcp.endpoint import Address
 from trimtab.pfcp.messages import MalformedError, Message, MessageType
-from trimtab.pfcp.tasks import Tasks
 
 _FTUP = 0x10
 
@@ -39,39 +35,33 @@ class Link:
         self.features = b""
         self.trouble: str | None = None
         """Why it gets no sessions, though it is associated."""
-        self.establishing = self.attempts = self.rejects = 0
+        self.attempts = self.rejects = 0
         self.refused_until_s = self.responded_s = 0.0
+        self.missed_s = 0.0
+        """For how long it has been silent while another pod answered."""
+        self.approach = Approach(node, tenant)
         self.throttle = Throttle(
-            self._transmit, per_s=node.settings.requests_per_second, patience_s=0.75 * node.timing.memory_s
+            self.approach.send,
+            per_s=node.settings.requests_per_second,
+            patience_s=0.75 * node.timing.memory_s,
         )
         self._node = node
         self._on_change = on_change
         self._on_restart = on_restart
         self._wake = asyncio.Event()
-        self._chores = Tasks()
-        self._began_s = time.monotonic()
-        self.moved = tenant.home not in (None, node.direct.source)
-        """Another replica served it last."""
-        if self.moved:
-            since_s = tenant.called_since_s
-            tenant.stranded_before_s = int(time.time()) + 1 if since_s is None else since_s
-        sessions = node.journal.sessions(tenant.slot) if tenant.stranded_before_s else ()
-        self._stranded = {each.seid for each in sessions if each.opened_s < tenant.stranded_before_s}
+        self.deletions = Deletions(
+            node, tenant, self.throttle, on_silence=self.doubt, on_change=lambda: on_change(self)
+        )
         self._keeping = node.tasks.spawn(self._keep())
 
     @property
-    def face(self) -> Face:
-        return self._node.direct if self.tenant.called_since_s is None else self._node.front
-
-    @property
-    def stranded(self) -> set[int]:
-        """The sessions whose reports go to a replica that is gone."""
-        self._stranded = set(filter(self._node.journal.holds, self._stranded))
-        return self._stranded
+    def dead(self) -> bool:
+        return self.missed_s > self._node.timing.dead_s
 
     @property
     def load(self) -> int:
-        return len(self._node.journal.held[self.tenant.slot]) + self.establishing
+        journal, slot = self._node.journal, self.tenant.slot
+        return len(journal.held[slot]) + len(journal.placed[slot])
 
     @property
     def open(self) -> bool:
@@ -84,7 +74,7 @@ class Link:
 
     def forget(self) -> None:
         """Drops what was meant for the sessions that it had."""
-        self._chores.cancel()
+        self.deletions.cancel()
         self.throttle.backlog.clear()
         self._set_associated(False)
 
@@ -97,20 +87,24 @@ class Link:
         self._set_associated(False)
         self._wake.set()
 
-    def called_from(self, source: Address) -> None:
-        tenant, own = self.tenant, self._node.direct.source
-        if tenant.called_since_s is None:
-            tenant.called_since_s = 0 if tenant.home is None else int(time.time()) + 1
-        elif (tenant.home, tenant.port) == (own, source[1]):
-            return
-        tenant.home, tenant.port = own, source[1]
+    def give_up(self, smf_seid: int) -> None:
+        """On an establishment. If the pod made a session, its SEID is unknown, and only a sweep ends it."""
+        if not self.tenant.littered:
+            self.tenant.littered = True
+            self._node.journal.touch()
+        self._node.journal.settle(self.tenant.slot, smf_seid)
+        self._on_change(self)
+
+    def sweep(self) -> None:
+        """Has the pod delete all that it holds, as after a restart of the SMF."""
+        self.tenant.sweeps, self.tenant.littered = self.tenant.sweeps + 1, False
         self._node.journal.touch()
-        self.doubt()
+        self._node.journal.flush()
+        self.start_over()
 
     def answer(self, request: Message, face: Face) -> Message:
         """To a heartbeat, or to the set-up, update or release of the association."""
-        node = self._node
-        started = elements.recovery_time_stamp(node.state.started_for_pods_s)
+        started = self._node.stamp_for(self.tenant)
         accepted = [face.node_id, elements.cause(Cause.ACCEPTED)]
         if request.type == MessageType.HEARTBEAT_REQUEST:
             self._note_stamp(request)
@@ -122,26 +116,9 @@ class Link:
             self.doubt()
         return request.reply(accepted)
 
-    def delete_later(self, seid: int) -> "asyncio.Task[None]":
-        """Deletes a session, by the pod's own SEID, that the SMF will never ask about."""
-        return self._chores.spawn(self._delete(seid))
-
-    def _transmit(self, datagram: bytes) -> None:
-        self.face.port.send(datagram, (self.tenant.member.ip, self.tenant.port))
-
-    def _may_speak(self) -> bool:
-        node, tenant = self._node, self.tenant
-        if tenant.called_since_s is not None:
-            return tenant.home == node.direct.source
-        if node.direct is node.front or tenant.home:
-            return True
-        # A new pod may be about to call, unless it is known that the pods of this pool do not.
-        late = time.monotonic() - self._began_s > node.timing.peer_heartbeat_s
-        return late or any(each.home and each.called_since_s is None for each in node.state.tenants.values())
-
     def _set_associated(self, associated: bool) -> None:
         if associated != self.associated:
-            self.associated = associated
+            self.associated, self.missed_s = associated, 0
             self.throttle.flow(associated)
             self._on_change(self)
 
@@ -155,7 +132,7 @@ class Link:
                 self._set_associated(False)
             asked_s = time.monotonic()
             try:
-                alive = self._may_speak() and await self._greet()
+                alive = self.approach.open and await self._greet()
             except MalformedError:
                 alive = False
             # Under overload a heartbeat is lost as readily as anything else.
@@ -165,17 +142,18 @@ class Link:
                 answered_s = asked_s
             elif not alive:
                 self._set_associated(False)
+                self.approach.knock()
             with suppress(TimeoutError):
-                async with asyncio.timeout(timers.heartbeat_s * (random.uniform(0.8, 1) if alive else 0.1)):
+                async with asyncio.timeout(timers.heartbeat_s * (random.uniform(0.8, 1) if alive else 0.25)):
                     await self._wake.wait()
 
     async def _greet(self) -> bool:
         """Open5GS reads the recovery time from heartbeats alone, so one follows each set-up."""
         node = self._node
-        started = elements.recovery_time_stamp(node.state.started_for_pods_s)
+        started = node.stamp_for(self.tenant)
         if not self.associated:
-            setup = Message(MessageType.ASSOCIATION_SETUP_REQUEST, [self.face.node_id, started])
-            response = await node.requests.ask(setup, self.tenant.member.ip, self._transmit)
+            setup = Message(MessageType.ASSOCIATION_SETUP_REQUEST, [self.approach.face.node_id, started])
+            response = await node.requests.ask(setup, self.tenant.member.ip, self.approach.send)
             if response is None or not elements.is_accepted(response):
                 return False
             self._note_stamp(response)
@@ -188,7 +166,7 @@ class Link:
             if not self.features[0] & _FTUP:
                 self.trouble = "NoFTUP"
         heartbeat = Message(MessageType.HEARTBEAT_REQUEST, [started])
-        response = await node.requests.ask(heartbeat, self.tenant.member.ip, self._transmit)
+        response = await node.requests.ask(heartbeat, self.tenant.member.ip, self.approach.send)
         if response is not None:
             self._note_stamp(response)
         return response is not None
@@ -203,15 +181,3 @@ class Link:
             log.warning("the UPF in pod %s has restarted", self.tenant.member.name)
             self._on_restart(self)
             self.doubt()
-
-    async def _delete(self, seid: int) -> None:
-        request = Message(MessageType.SESSION_DELETION_REQUEST, [], seid)
-        while True:
-            while not self.throttle.idle:  # noqa: ASYNC110 - the SMF's requests go first
-                await asyncio.sleep(0.05)
-            if await self._node.requests.ask(request, self.tenant.member.ip, self.throttle.offer):
-                break
-            self.doubt()
-        if seid <= POD_SEID:
-            self._node.journal.close(self.tenant.slot << SLOT_SHIFT | seid)
-        self._on_change(self)

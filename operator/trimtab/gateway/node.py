@@ -10,6 +10,7 @@ from itertools import count
 from trimtab.gateway.journal import Journal
 from trimtab.gateway.port import Port
 from trimtab.gateway.settings import Settings, Timing
+from trimtab.gateway.state import Tenant
 from trimtab.pfcp import elements
 from trimtab.pfcp.elements import IE
 from trimtab.pfcp.endpoint import Requests
@@ -83,7 +84,14 @@ _NAMING = frozenset((int(IE.NODE_ID), int(IE.F_SEID)))
 
 class Node:
     def __init__(
-        self, settings: Settings, journal: Journal, timing: Timing, *, front: Face, direct: Face
+        self,
+        settings: Settings,
+        journal: Journal,
+        timing: Timing,
+        *,
+        front: Face,
+        direct: Face,
+        second: Face | None,
     ) -> None:
         self.settings = settings
         self.journal = journal
@@ -93,11 +101,16 @@ class Node:
         """At the stable address."""
         self.direct = direct
         """At the replica's own address. Outside a cluster the two are one."""
+        self.second = second
+        """At the second Service's address."""
         self.tally = Tally()
         self.tasks = Tasks()
         # From a random place, or a peer would take a new process's requests for repeats of the last one's.
         self.sequences = (OWN_SEQUENCES | n % OWN_SEQUENCES for n in count(random.getrandbits(23)))
         self.requests = Requests(timing.own, self.sequences)
+
+    def stamp_for(self, tenant: Tenant) -> Element:
+        return elements.recovery_time_stamp(self.state.started_for_pods_s + tenant.sweeps)
 
     def drop(self, flaw: Flaw) -> None:
         self.tally.flaws[flaw] += 1

@@ -35,7 +35,6 @@ def view_of(gateway: Gateway) -> View:
             accepting=link.tenant.member.accepting,
             associated=link.associated,
             sessions=link.load if link.tenant.counted else None,
-            stranded=len(link.stranded),
             attempts=link.attempts,
             rejects=link.rejects,
             n3=link.tenant.n3 or None,
@@ -43,7 +42,12 @@ def view_of(gateway: Gateway) -> View:
         )
         for uid, link in gateway.pool.links.items()
     }
-    return View(smf=smf.ip if smf else None, smf_heard=gateway.smf.reachable, pods=pods)
+    return View(
+        smf=smf.ip if smf else None,
+        smf_heard=gateway.smf.reachable,
+        unreleased=gateway.release.unreleased,
+        pods=pods,
+    )
 
 
 class _Figures(Collector):
@@ -57,11 +61,13 @@ class _Figures(Collector):
             return
         tally, view = gateway.node.tally, view_of(gateway)
         yield GaugeMetricFamily(f"{_PREFIX}smf_up", "Whether the SMF is heard.", int(view.smf_heard))
+        yield GaugeMetricFamily(
+            f"{_PREFIX}unreleased", "Dead pods' sessions that the SMF keeps.", view.unreleased
+        )
         for name, text in _TOTALS.items():
             yield CounterMetricFamily(_PREFIX + name, text, getattr(tally, name))
         for family, name, text in (
             (GaugeMetricFamily, "sessions", "Sessions on a pod. Absent while they are unknown."),
-            (GaugeMetricFamily, "stranded", "Sessions whose reports go to a replica that is gone."),
             (GaugeMetricFamily, "accepting", "Whether a pod is open."),
             (GaugeMetricFamily, "associated", "Whether a pod is associated."),
             (CounterMetricFamily, "attempts", "Sessions asked of a pod."),

@@ -1,14 +1,16 @@
 """The pods behind the gateway, as they come, go and restart."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Sequence
 
+from trimtab.gateway.journal import Session
 from trimtab.gateway.link import Link
 from trimtab.gateway.node import Node
 from trimtab.gateway.placement import Placement
 from trimtab.gateway.settings import Member
-from trimtab.gateway.state import POD_SEID, Tenant
+from trimtab.gateway.state import POD_SEID, SLOT_SHIFT, Tenant
 
 DUPLICATE_N3 = "DuplicateN3"
 _FORMER_SLOTS = 8
@@ -33,6 +35,7 @@ class Pool:
         for tenant in node.state.tenants.values():
             self._link(tenant)
         self._index()
+        node.tasks.spawn(self._keep())
 
     @property
     def gathering(self) -> bool:
@@ -67,13 +70,43 @@ class Pool:
         """The SMF has forgotten every session."""
         self.bereaved.clear()
         self._began_s = time.monotonic()
+        self._node.state.lost.clear()
+        # A pod deletes only the sessions of the association whose recovery time has changed.
+        strays = [
+            (link, seid & POD_SEID)
+            for link in self.links.values()
+            if link.tenant.called_since_s != 0 and self._node.direct is not self._node.front
+            for seid in self._node.journal.held[link.tenant.slot]
+        ]
         for link in self.links.values():
             link.start_over()
-            # A pod deletes only the sessions of the association whose recovery time has changed.
-            for seid in link.stranded:
-                link.delete_later(seid & POD_SEID)
             self._renew(link.tenant, [])
         self._index()
+        for link, pod_seid in strays:
+            link.deletions.add(pod_seid)
+
+    def discard(self, session: Session) -> None:
+        """The SMF no longer has it."""
+        if link := self.by_slot.get(session.seid >> SLOT_SHIFT):
+            if self._node.journal.holds(session.seid):
+                link.deletions.add(session.seid & POD_SEID)
+        else:
+            self._node.journal.close(session.seid)
+
+    def is_lost(self, session: Session) -> bool:
+        link = self.by_slot.get(session.seid >> SLOT_SHIFT)
+        return link is None or link.dead
+
+    def lost_sessions(self) -> list[Session]:
+        """Those that are due for release."""
+        journal, lost = self._node.journal, self._node.state.lost
+        for slot in list(lost):
+            if all(each.ownerless for each in journal.sessions(slot)):
+                del lost[slot]
+                journal.touch()
+        slots = [slot for slot, due_s in lost.items() if due_s < time.time()]
+        slots += [link.tenant.slot for link in self.links.values() if link.dead]
+        return [each for slot in slots for each in journal.sessions(slot) if not each.ownerless]
 
     def learn_n3(self, link: Link, address: str | None) -> None:
         link.tenant.n3 = address or ""
@@ -100,7 +133,8 @@ class Pool:
 
     def _restarted(self, link: Link) -> None:
         tenant = link.tenant
-        if self._mourn(link) or not tenant.counted:
+        restoring = self._node.settings.on_pod_restart == "Restore"
+        if self._mourn(link, 3 * self._node.timing.memory_s if restoring else 0) or not tenant.counted:
             self.bereaved.add(link)
         link.forget()
         link.trouble = None
@@ -109,13 +143,26 @@ class Pool:
 
     def _renew(self, tenant: Tenant, former_slots: list[int]) -> None:
         tenant.slot, tenant.former_slots = self._node.state.take_slot(), former_slots
-        tenant.counted, tenant.stranded_before_s = True, 0
+        tenant.counted, tenant.littered = True, False
 
-    def _mourn(self, link: Link) -> int:
+    def _mourn(self, link: Link, grace_s: float = 0) -> int:
         if lost := len(self._node.journal.held[link.tenant.slot]):
             log.warning("pod %s has lost %d sessions", link.tenant.member.name, lost)
+            self._node.state.lost[link.tenant.slot] = int(time.time() + grace_s)
         self._node.tally.lost += lost
         return lost
+
+    async def _keep(self) -> None:
+        step_s = self._node.timing.own.heartbeat_s
+        while True:
+            await asyncio.sleep(step_s)
+            # When none answers, the fault may be the gateway's.
+            any_answers = any(link.associated for link in self.links.values())
+            for link in self.links.values():
+                if not link.associated:
+                    link.missed_s = link.missed_s + step_s if any_answers else 0
+                elif link.tenant.littered and link.tenant.counted and not link.load:
+                    link.sweep()
 
     def _index(self) -> None:
         links = self.links.values()

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
+from trimtab.gateway import open5gs
 from trimtab.gateway.journal import Session
 from trimtab.gateway.link import Link
 from trimtab.gateway.node import OWN_SEQUENCES, Flaw, Node
@@ -31,7 +32,10 @@ class _Exchange:
     asked_s: float
     """When its latest copy came."""
     smf_seid: int = 0
+    handle: int = 0
     restoration: bool = False
+    earlier: Session | None = None
+    """What the last process had made of it."""
     link: Link | None = None
     slot: int = 0
     datagram: bytes = b""
@@ -49,7 +53,6 @@ class Relay:
         self._pending: dict[int, _Exchange] = {}
         self._answers: dict[int, bytes] = {}
         self._older_answers: dict[int, bytes] = {}
-        self._began_s = time.monotonic()
         self._inherited = self._unfinished()
         node.tasks.spawn(self._keep())
 
@@ -82,6 +85,7 @@ class Relay:
             self._abandon(earlier)
         exchange = _Exchange(request, digest, number, began_s=now_s, asked_s=now_s)
         if request.type == _ESTABLISH:
+            exchange.handle = open5gs.handle_of(request, datagram)
             self._establish(exchange)
         else:
             self._route(exchange)
@@ -100,10 +104,10 @@ class Relay:
 
     def _undo(self, late: Message, link: Link) -> None:
         """The SMF has given up on this session, unless it is the last process that had asked for it."""
-        seid, tenant = elements.sender_seid_of(late), link.tenant
-        known = self._journal.holds(tenant.slot << SLOT_SHIFT | seid) or late.seid in self._inherited
+        seid, tenant, journal = elements.sender_seid_of(late), link.tenant, self._journal
+        known = journal.holds(tenant.slot << SLOT_SHIFT | seid) or late.seid in journal.placed[tenant.slot]
         if tenant.counted and not known:
-            link.delete_later(seid)
+            link.deletions.add(seid)
 
     def _establish(self, exchange: _Exchange) -> None:
         request = exchange.request
@@ -124,13 +128,9 @@ class Relay:
         )
         if exchange.restoration:
             self._restore(exchange)
-        elif not (before and link):
-            self._place(exchange)
-        elif not link.moved or link.face is self._node.front:
+        elif link:
+            exchange.earlier = before
             self._forward(exchange, link, 0)
-        elif self._journal.holds(before.seid):
-            self._pending[exchange.number] = exchange
-            self._node.tasks.spawn(self._place_again(exchange, link, before))
         else:
             self._place(exchange)
 
@@ -155,13 +155,6 @@ class Relay:
         rest = [each for each in refusal.elements if each[0] not in (IE.NODE_ID, IE.F_SEID)]
         self._answer(exchange, [self._node.front.node_id, *rest], exchange.smf_seid)
 
-    async def _place_again(self, exchange: _Exchange, link: Link, before: Session) -> None:
-        """From a new address the pod would not know the repeat, so the first attempt is undone."""
-        await asyncio.wait([link.delete_later(before.seid & POD_SEID)])
-        if self._pending.get(exchange.number) is exchange:
-            self._finish(exchange)
-            self._place(exchange)
-
     def _restore(self, exchange: _Exchange) -> None:
         self._smf.note_restoration()
         seid = exchange.request.seid or 0
@@ -170,7 +163,7 @@ class Relay:
         if link and (self._journal.holds(seid) or not link.tenant.counted):
             # Its pod never lost it, and would refuse a second one.
             if not self._journal.holds(seid):
-                self._journal.open(seid, exchange.smf_seid, exchange.request.sequence)
+                self._journal.open(seid, exchange.smf_seid, 0, exchange.handle)
                 self._pool.placement.note(link)
             face = self._node.front
             self._answer(exchange, [face.node_id, _ACCEPTED, face.f_seid(seid)], exchange.smf_seid)
@@ -178,6 +171,10 @@ class Relay:
             # Only the same pod will do: the gNB keeps sending to its address.
             self._forward(exchange, link, 0)
         elif seid:
+            if slot and not self._journal.holds(seid):
+                self._node.state.lost.setdefault(slot, 0)
+                self._journal.touch()
+                self._journal.open(seid, exchange.smf_seid, 0, exchange.handle)
             self._node.drop(Flaw.UNKNOWN_SESSION)
             self._refuse(exchange, Cause.NO_RESOURCES)
         else:
@@ -187,16 +184,22 @@ class Relay:
     def _route(self, exchange: _Exchange) -> None:
         seid = exchange.request.seid or 0
         link = self._pool.by_slot.get(seid >> SLOT_SHIFT)
+        deleting = exchange.request.type == _DELETE
         if link is None:
             # Open5GS keeps counting a session whose deletion is refused.
             self._node.drop(Flaw.UNKNOWN_SESSION)
-            released = exchange.request.type == _DELETE and seid > POD_SEID
-            self._refuse(exchange, Cause.ACCEPTED if released else Cause.SESSION_NOT_FOUND)
-        elif link.throttle.wait_s < self._node.timing.memory_s / 2:
+            if deleting:
+                self._journal.close(seid)
+            self._refuse(
+                exchange, Cause.ACCEPTED if deleting and seid > POD_SEID else Cause.SESSION_NOT_FOUND
+            )
+        elif not link.dead and link.throttle.wait_s < self._node.timing.memory_s / 2:
+            if deleting:
+                self._journal.disown(seid)
             self._forward(exchange, link, seid & POD_SEID)
-        elif exchange.request.type == _DELETE and self._journal.holds(seid):
+        elif deleting and (session := self._journal.session(seid)):
             self._node.drop(Flaw.CONGESTION)
-            link.delete_later(seid & POD_SEID)
+            self._pool.discard(session)
             self._refuse(exchange, Cause.ACCEPTED)
         else:
             self._node.drop(Flaw.CONGESTION)
@@ -204,13 +207,12 @@ class Relay:
 
     def _forward(self, exchange: _Exchange, link: Link, seid: int) -> None:
         request = exchange.request
-        rewritten = link.face.disguise(request.elements)
+        rewritten = link.approach.face.disguise(request.elements)
         exchange.datagram = encode(Message(request.type, rewritten, seid, exchange.number, request.priority))
         exchange.link, exchange.slot = link, link.tenant.slot
         self._pending[exchange.number] = exchange
         if request.type == _ESTABLISH:
             self._journal.place(exchange.slot, exchange.smf_seid, request.sequence)
-            link.establishing += 1
             self._pool.placement.note(link)
         self._offer(exchange, link)
 
@@ -221,6 +223,9 @@ class Relay:
     def _established(self, exchange: _Exchange, response: Message, link: Link) -> None:
         node = self._node
         if (cause := elements.cause_of(response)) != Cause.ACCEPTED:
+            # Open5GS keeps the context of a session whose rules it refuses.
+            if response.seid:
+                link.give_up(exchange.smf_seid)
             # Every pod would refuse a faulty request. A full Open5GS gives such a cause too, but with SEID 0.
             self._try_another(exchange, link, response, hopeless=cause in _FAULTS and bool(response.seid))
             return
@@ -234,18 +239,29 @@ class Relay:
             not exchange.restoration and time.monotonic() - exchange.asked_s > node.timing.peer_retransmit_s
         )
         if link.trouble or late:
-            link.delete_later(pod_seid)
+            link.deletions.add(pod_seid)
             self._try_another(exchange, link, None, hopeless=late)
             return
         seid = exchange.slot << SLOT_SHIFT | pod_seid
-        self._journal.open(seid, exchange.smf_seid, exchange.request.sequence)
+        self._journal.open(seid, exchange.smf_seid, exchange.request.sequence, exchange.handle)
         self._finish(exchange)
+        # A pod that is called from a new address does not know a repeat.
+        if exchange.earlier and exchange.earlier.seid != seid:
+            self._supersede(exchange.earlier)
         if exchange.restoration:
+            if (former := exchange.request.seid or 0) != seid:
+                self._journal.close(former)
             node.tally.restored += 1
         else:
             self._count(link, rejected=False)
             node.tally.overflows += len(self._journal.held[link.tenant.slot]) > node.settings.sessions_per_pod
         self._answer(exchange, node.front.disguise(response.elements, seid), exchange.smf_seid)
+
+    def _supersede(self, earlier: Session | None) -> None:
+        if earlier and self._journal.session(earlier.seid) == earlier:
+            self._pool.discard(earlier)
+        elif earlier and (link := self._pool.by_slot.get(earlier.seid >> SLOT_SHIFT)):
+            link.tenant.littered |= link.approach.face is not self._node.front
 
     def _try_another(
         self, exchange: _Exchange, link: Link, refusal: Message | None, *, hopeless: bool = False
@@ -266,10 +282,10 @@ class Relay:
             if session := self._journal.close(seid):
                 node.tally.note_holding(max(0.0, time.time() - session.opened_s - 0.5))
         elif cause == Cause.ACCEPTED and not link.tenant.counted and not self._journal.holds(seid):
-            self._journal.open(seid, response.seid or 0, 0)
+            self._journal.open(seid, response.seid or 0)
         self._finish(exchange)
-        if missing and request.type == _DELETE and exchange.began_s < self._began_s + node.timing.memory_s:
-            # The last process may have passed this deletion on, and died before the response.
+        if missing and request.type == _DELETE:
+            # The last process, or a deletion of its own, may have carried it out already.
             self._refuse(exchange, Cause.ACCEPTED)
         else:
             self._answer(exchange, node.front.disguise(response.elements), response.seid or 0)
@@ -296,7 +312,6 @@ class Relay:
     def _finish(self, exchange: _Exchange) -> None:
         del self._pending[exchange.number]
         if link := exchange.link:
-            link.establishing -= exchange.request.type == _ESTABLISH
             self._pool.placement.note(link)
         exchange.link, exchange.slot = None, 0
 
@@ -309,9 +324,10 @@ class Relay:
         link.doubt()
         if request.type == _ESTABLISH:
             self._count(link if link.tenant.member.accepting else None, rejected=True)
-            self._journal.settle(link.tenant.slot, exchange.smf_seid)
-        elif request.type == _DELETE and request.seid and self._journal.holds(request.seid):
-            link.delete_later(request.seid & POD_SEID)
+            link.give_up(exchange.smf_seid)
+            self._supersede(exchange.earlier)
+        elif request.type == _DELETE and (session := self._journal.session(request.seid or 0)):
+            self._pool.discard(session)
 
     def _unfinished(self) -> dict[int, Session]:
         """The establishments whose response the SMF may not have had from the last process."""
@@ -319,7 +335,8 @@ class Relay:
         recent = (each for slot in list(journal.held) for each in journal.sessions(slot))
         return {each.smf_seid: each for each in recent if each.opened_s > since_s} | {
             smf_seid: Session(slot << SLOT_SHIFT, smf_seid, sequence, 0)
-            for smf_seid, (slot, sequence) in journal.placed.items()
+            for slot, placed in journal.placed.items()
+            for smf_seid, sequence in placed.items()
         }
 
     async def _keep(self) -> None:
@@ -330,8 +347,4 @@ class Relay:
                 overdue_s = time.monotonic() - memory_s
                 for exchange in [each for each in self._pending.values() if each.began_s < overdue_s]:
                     self._abandon(exchange)
-            self._answers, self._older_answers = {}, self._answers
-            inherited, self._inherited = self._inherited, {}
-            for session in inherited.values():
-                if not session.opened_s:
-                    self._journal.settle(session.seid >> SLOT_SHIFT, session.smf_seid)
+            self._answers, self._older_answers, self._inherited = {}, self._answers, {}

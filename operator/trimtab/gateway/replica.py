@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trimtab.gateway.directory import Directory, Doorkeeper
+from trimtab.gateway.directory import Directory
 from trimtab.gateway.dispatch import Gateway
+from trimtab.gateway.doorkeeper import Doorkeeper
 from trimtab.gateway.election import Election
 from trimtab.gateway.journal import Journal
 from trimtab.gateway.pages import serve_pages
@@ -130,7 +131,12 @@ class Replica:
         endings: asyncio.Queue[bool] = asyncio.Queue()
         end = endings.put_nowait
         gateway = self.gateway = Gateway(
-            settings, journal, own_address=self._address, may_be_smf=smfs.admits, on_pause=lambda: end(False)
+            settings,
+            journal,
+            own_address=self._address,
+            find_amfs=self._directory.amfs,
+            may_be_smf=lambda address: smfs.admits_as_smf(address, journal.state.smf),
+            on_pause=lambda: end(False),
         )
         if members is not None:
             gateway.pool.update(members)
@@ -140,6 +146,7 @@ class Replica:
         tasks.spawn(smfs.keep())
         tasks.spawn(replicas.keep())
         tasks.spawn(_repeat(lambda: self._renew(journal.state.term, end), RENEW_S))
+        tasks.spawn(_repeat(lambda: smfs.identify_smf(journal), RENEW_S))
         tasks.spawn(_repeat(lambda: self._follow_pods(gateway), RENEW_S))
         tasks.spawn(_repeat(lambda: self._follow_settings(gateway, smfs, end), REREAD_S))
         try:

@@ -13,12 +13,18 @@ HTTP_PORT = 9090
 JOURNAL_PORT = 9091
 SERVICE_TARGET_PORT = 8806
 """Apart from 8805, so that what came through the Service is told from what came straight to the pod."""
+SECOND_TARGET_PORT = 8807
 LABEL = "trimtab.io/gateway"
 REQUESTS_PER_SECOND = 500
 
 IP = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
 WhenFull = Literal["Overflow", "Reject"]
 OnPodRestart = Literal["Restore", "Release"]
+
+
+def second_name(name: str) -> str:
+    """Of the second Service and its EndpointSlice."""
+    return f"{name}-2"
 
 
 class Document(BaseModel):
@@ -30,6 +36,8 @@ class Settings(Document):
 
     address: IP
     """The stable address."""
+    second_address: IP | None = None
+    """In a cluster, that of a second Service, through which a pod is made to call the first."""
     sessions_per_pod: int = Field(ge=1)
     requests_per_second: int = Field(REQUESTS_PER_SECOND, ge=1)
     when_full: WhenFull = "Overflow"
@@ -61,5 +69,7 @@ class Timing:
     """A peer that has not repeated a request for longer than this may have given it up."""
     peer_heartbeat_s: float = 12
     """The longest that a peer with nothing to ask stays silent."""
+    dead_s: float = 30
+    """How long a pod may be silent while another answers. Open5GS's SMF gives a UPF up to 18.5 s."""
     refusal_s: float = 2
     """How long a pod that refused a session is the last choice."""

@@ -49,6 +49,17 @@ class SMFAssociation:
         if self._peer:
             self._node.front.port.send(datagram, self._peer)
 
+    async def ask(self, request: Message) -> Message | None:
+        smf = self._node.state.smf
+
+        def send(datagram: bytes) -> None:
+            # A restarted SMF has other sessions under the same SEIDs.
+            if self.reachable and smf is self._node.state.smf:
+                self.send(datagram)
+
+        response = await self._node.requests.ask(request, smf.ip if smf else "", send)
+        return response if smf is self._node.state.smf else None
+
     def note_restoration(self) -> None:
         self._restoring_s = time.monotonic()
 
@@ -89,9 +100,10 @@ class SMFAssociation:
 
     def _adopt(self, smf: SMF | None) -> None:
         state = self._node.state
-        before, state.smf = state.smf, smf
-        if before == smf:
+        before = state.smf
+        if (before and (before.ip, before.stamp)) == (smf and (smf.ip, smf.stamp)):
             return
+        state.smf = smf
         log.info("the SMF is %s", smf.ip if smf else "gone")
         self._node.journal.touch()
         if before is not None:
@@ -109,11 +121,9 @@ class SMFAssociation:
                 continue
             if node.settings.on_pod_restart == "Restore":
                 self._seek_restoration()
-            heartbeat = Message(MessageType.HEARTBEAT_REQUEST, [self._started()])
-            smf = node.state.smf
-            response = await node.requests.ask(heartbeat, smf.ip, self.send)
+            response = await self.ask(Message(MessageType.HEARTBEAT_REQUEST, [self._started()]))
             with suppress(MalformedError):
-                if response and smf is node.state.smf:
+                if response:
                     self._note_stamp(response)
 
     def _seek_restoration(self) -> None:

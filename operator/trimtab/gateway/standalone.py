@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 class PoolFile(Settings):
     accepting: list[IP] = Field([], max_length=2000)
     draining: list[IP] = Field([], max_length=2000)
+    amf_addresses: list[IP] = Field([], max_length=100)
 
     @property
     def members(self) -> list[Member]:
@@ -59,8 +60,12 @@ async def run_standalone(path: Path, folder: Path) -> None:
     contents = _contents(path)
     pool = parse_pool(contents, path)
     journal = Journal.read(folder / "journal") or Journal()
+
+    async def find_amfs() -> list[str]:
+        return pool.amf_addresses
+
     try:
-        gateway = Gateway(pool, journal)
+        gateway = Gateway(pool, journal, find_amfs=find_amfs)
     except OSError as error:
         raise InputError(f"cannot listen on {pool.address}: {error.strerror}") from None
     journal.keep_in(folder / "journal")

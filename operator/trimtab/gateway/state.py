@@ -30,8 +30,10 @@ class Tenant(Document):
     called_since_s: int | None = None
     """Since when it has called the stable address. Until then the gateway calls it, from `home`."""
     port: int = PORT
-    stranded_before_s: int = 0
-    """It reports the sessions made before this to a replica that is gone."""
+    littered: bool = False
+    """It may hold a session whose SEID never reached the gateway."""
+    sweeps: int = 0
+    """Added to the recovery time that it is shown, so that it alone deletes its sessions."""
     n3: str | None = None
     """Its address for user traffic. None until its first session, and empty if it does not say."""
 
@@ -39,6 +41,8 @@ class Tenant(Document):
 class SMF(Document):
     ip: str
     stamp: int
+    pod: str | None = None
+    """The uid of its pod. None until it is looked up, and empty if it has none."""
 
 
 def _now() -> int:
@@ -63,10 +67,19 @@ class State(Document):
     """A list of pods older than this may lack a living one."""
     last_slot: int = 0
     tenants: dict[str, Tenant] = Field(default_factory=dict)
+    lost: dict[int, int] = Field(default_factory=dict)
+    """The slots of dead processes whose sessions the SMF still has, and when to release those."""
+    doubted_before_s: int = 0
+    """The SMF is to be asked whether it still has the sessions made before this."""
+
+    def slots(self) -> set[int]:
+        return {slot for each in self.tenants.values() for slot in (each.slot, *each.former_slots)}.union(
+            self.lost
+        )
 
     def take_slot(self) -> int:
         """In rotation, so that a slot rests for 65,535 pod starts before its SEIDs mean something again."""
-        used = {slot for each in self.tenants.values() for slot in (each.slot, *each.former_slots)}
+        used = self.slots()
         while True:
             self.last_slot = self.last_slot % _SLOTS + 1
             if self.last_slot not in used:

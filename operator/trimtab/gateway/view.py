@@ -11,8 +11,6 @@ class PodView(Document):
     associated: bool
     sessions: int | None
     """None until the count is restored."""
-    stranded: int
-    """Sessions whose reports go to a replica that is gone."""
     attempts: int
     rejects: int
     n3: str | None
@@ -23,5 +21,7 @@ class View(Document):
     format: Literal[1] = 1
     smf: str | None
     smf_heard: bool
+    unreleased: int = 0
+    """Sessions that the SMF keeps, though their pod is dead."""
     pods: dict[str, PodView]
     """By uid."""

@@ -27,8 +27,10 @@ class IE(IntEnum):
     NODE_ID = 60
     RECOVERY_TIME_STAMP = 96
     FAR_ID = 108
+    USER_ID = 141
     REPORT_FLAGS = 161
     ESTABLISHMENT_FLAGS = 186
+    S_NSSAI = 257
 
 
 class Cause(IntEnum):

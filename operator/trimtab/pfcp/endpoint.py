@@ -59,9 +59,18 @@ class Requests:
 
 
 class Endpoint(asyncio.DatagramProtocol):
-    """One PFCP socket. `answer` returns the response to a peer's request, or None to ignore the message."""
+    """One PFCP socket. `answer` returns the response to a peer's request, or None to ignore the message.
 
-    def __init__(self, answer: Callable[[Message, Address], Message | None], timers: Timers) -> None:
+    `route` is given a request and its peer, and returns where the next datagram of that exchange goes.
+    """
+
+    def __init__(
+        self,
+        answer: Callable[[Message, Address], Message | None],
+        timers: Timers,
+        route: Callable[[Message, Address], Address] = lambda _, peer: peer,
+    ) -> None:
+        self._route = route
         self.malformed = 0
         self._answer = answer
         self._timers = timers
@@ -78,7 +87,9 @@ class Endpoint(asyncio.DatagramProtocol):
 
     async def request(self, message: Message, peer: Address) -> Message | None:
         """The peer's response, or None if every transmission went unanswered."""
-        return await self._requests.ask(message, peer[0], lambda data: self._transport.sendto(data, peer))
+        return await self._requests.ask(
+            message, peer[0], lambda data: self._transport.sendto(data, self._route(message, peer))
+        )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.DatagramTransport, transport)
@@ -102,4 +113,4 @@ class Endpoint(asyncio.DatagramProtocol):
             if response is None:
                 return
             self._answered[key] = (now_s + self._timers.give_up_s, encode(response))
-        self._transport.sendto(self._answered[key][1], peer)
+        self._transport.sendto(self._answered[key][1], self._route(request, peer))

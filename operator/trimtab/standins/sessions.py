@@ -200,10 +200,12 @@ class Signalling:
         # Like Open5GS, it hears only the addresses that it knows.
         peer = self.peers.get(upf[0])
         if peer and request.type == MessageType.SESSION_REPORT_REQUEST:
-            upf_seid = next((each.upf_seid for each in peer.sessions if each.seid == request.seid), 0)
-            return request.reply(
-                [elements.cause(Cause.ACCEPTED if upf_seid else Cause.SESSION_NOT_FOUND)], seid=upf_seid
-            )
+            session = next((each for each in peer.sessions if each.seid == request.seid), None)
+            if session is None:
+                return request.reply([elements.cause(Cause.SESSION_NOT_FOUND)], seid=0)
+            if elements.ends_session(request):
+                self._end(session, "cut")
+            return request.reply([elements.cause(Cause.ACCEPTED)], seid=session.upf_seid)
         if not peer or request.type != MessageType.HEARTBEAT_REQUEST:
             return None
         self._note_restart(peer, request)

@@ -26,16 +26,20 @@ _STRAIN_PERIOD_S = 0.1
 _FILLER = bytes(1250)
 
 
-@dataclass
+@dataclass(eq=False)
 class Association:
+    node_id: bytes
+    addresses: list[Address]
+    """As in Open5GS: the Node ID's and the sender's, which are sent to in turn."""
     recovery_time_stamp: int
     alive: bool = True
+    sent: int = 0
 
 
 @dataclass
 class Session:
     smf_seid: int
-    smf: Address
+    smf: Association
 
 
 class UPF:
@@ -57,8 +61,8 @@ class UPF:
         self._timers = timers
         self._node_id = elements.node_id(address)
         self._started = elements.recovery_time_stamp(time.time())
-        self._endpoint = Endpoint(self._answer, timers)
-        self._associations: dict[Address, Association] = {}
+        self._endpoint = Endpoint(self._answer, timers, self._route)
+        self._associations: list[Association] = []
         # Time stamps count whole seconds. After a faster restart, only the SEIDs tell old sessions from new.
         self._seids = itertools.count(random.getrandbits(40) + 1)
         self._attempts = self._rejects = 0
@@ -99,7 +103,7 @@ class UPF:
             sessions=self.sessions,
             attempts=self._attempts,
             rejects=self._rejects,
-            peers=sum(association.alive for association in self._associations.values()),
+            peers=sum(association.alive for association in self._associations),
             fault=self._fault,
         )
         return web.Text(page)
@@ -122,7 +126,7 @@ class UPF:
             *(
                 self._endpoint.request(
                     Message(MessageType.SESSION_REPORT_REQUEST, [_DOWNLINK_DATA], session.smf_seid),
-                    session.smf,
+                    session.smf.addresses[0],
                 )
                 for session in self._sessions.values()
             )
@@ -143,22 +147,24 @@ class UPF:
             while True:
                 period_ends_s = time.monotonic() + _STRAIN_PERIOD_S
                 burn_until_s = time.process_time() + cores * _STRAIN_PERIOD_S
-                for host, _ in list(self._associations)[-1:] * datagrams:
-                    user_plane.sendto(_FILLER, (host, GTP_U_PORT))
+                for smf in self._associations[-1:] * datagrams:
+                    user_plane.sendto(_FILLER, (smf.addresses[0][0], GTP_U_PORT))
                 while time.process_time() < burn_until_s:
                     pass
                 await asyncio.sleep(period_ends_s - time.monotonic())
 
     async def _send_heartbeats(self) -> None:
-        heartbeat = Message(MessageType.HEARTBEAT_REQUEST, [self._started])
         while True:
             if self._smf and not (self._called and self._called.alive):
                 await self._call(self._smf)
             await asyncio.sleep(self._timers.heartbeat_s)
-            for smf, association in list(self._associations.items()):
-                # As in Open5GS, losing the SMF ends the association and keeps its sessions.
-                if association.alive and await self._endpoint.request(heartbeat, smf) is None:
-                    association.alive = False
+            await asyncio.gather(*(self._check(each) for each in self._associations if each.alive))
+
+    async def _check(self, smf: Association) -> None:
+        # As in Open5GS, losing the SMF ends the association and keeps its sessions.
+        heartbeat = Message(MessageType.HEARTBEAT_REQUEST, [self._started])
+        if await self._endpoint.request(heartbeat, smf.addresses[0]) is None:
+            smf.alive = False
 
     async def _call(self, host: str) -> None:
         setup = Message(
@@ -171,14 +177,24 @@ class UPF:
         smf = (str(found[0][4][0]), PORT)
         response = await self._endpoint.request(setup, smf)
         if response and elements.is_accepted(response):
-            self._associate(response, smf)
-            self._called = self._associations[smf]
+            self._called = self._associate(response, smf)
+
+    def _find(self, message: Message, source: Address) -> Association | None:
+        node_id = message.find(IE.NODE_ID)
+        named = (each for each in self._associations if node_id in (None, each.node_id))
+        return next((each for each in named if source in each.addresses), None)
+
+    def _route(self, request: Message, peer: Address) -> Address:
+        if (smf := self._find(request, peer)) is None:
+            return peer
+        smf.sent += 1
+        return smf.addresses[(smf.sent - 1) % len(smf.addresses)]
 
     def _answer(self, request: Message, smf: Address) -> Message | None:
-        association = self._associations.get(smf)
+        association = self._find(request, smf)
         if request.type == MessageType.HEARTBEAT_REQUEST:
             if association:
-                self._forget_sessions_after_restart(request, smf)
+                self._forget_sessions_after_restart(request, association)
             return request.reply([self._started])
         if request.type == MessageType.ASSOCIATION_SETUP_REQUEST:
             self._associate(request, smf)
@@ -188,7 +204,7 @@ class UPF:
         if association is None or not association.alive:
             return None
         if request.type == MessageType.SESSION_ESTABLISHMENT_REQUEST:
-            return self._establish(request, smf)
+            return self._establish(request, association)
         # As in Open5GS, any associated peer may change any session.
         if request.type == MessageType.SESSION_MODIFICATION_REQUEST:
             return _confirm(request, self._sessions.get(request.seid or 0))
@@ -196,11 +212,18 @@ class UPF:
             return _confirm(request, self._sessions.pop(request.seid or 0, None))
         return None
 
-    def _associate(self, message: Message, smf: Address) -> None:
-        self._associations.setdefault(smf, Association(elements.recovery_time_stamp_of(message))).alive = True
+    def _associate(self, message: Message, source: Address) -> Association:
+        if (smf := self._find(message, source)) is None:
+            node_id = message.require(IE.NODE_ID)
+            named = [(str(IPv4Address(node_id[1:])), PORT)] if len(node_id) == 5 and not node_id[0] else []
+            addresses = list(dict.fromkeys([*named, source]))
+            smf = Association(node_id, addresses, elements.recovery_time_stamp_of(message))
+            self._associations.append(smf)
+        smf.alive = True
         self._forget_sessions_after_restart(message, smf)
+        return smf
 
-    def _establish(self, request: Message, smf: Address) -> Message:
+    def _establish(self, request: Message, smf: Association) -> Message:
         smf_seid = elements.sender_seid_of(request)
         self._attempts += 1
         if self.sessions >= self._session_limit:
@@ -214,12 +237,12 @@ class UPF:
         accepted = [self._node_id, elements.cause(Cause.ACCEPTED), elements.f_seid(seid, self._address)]
         return request.reply([*accepted, created], seid=smf_seid)
 
-    def _forget_sessions_after_restart(self, message: Message, smf: Address) -> None:
-        association, stamp = self._associations[smf], elements.recovery_time_stamp_of(message)
-        if stamp > association.recovery_time_stamp:
-            for seid in [seid for seid, session in self._sessions.items() if session.smf == smf]:
+    def _forget_sessions_after_restart(self, message: Message, smf: Association) -> None:
+        stamp = elements.recovery_time_stamp_of(message)
+        if stamp > smf.recovery_time_stamp:
+            for seid in [seid for seid, session in self._sessions.items() if session.smf is smf]:
                 del self._sessions[seid]
-        association.recovery_time_stamp = stamp
+        smf.recovery_time_stamp = stamp
 
 
 def _confirm(request: Message, session: Session | None) -> Message:

@@ -5,7 +5,6 @@ from tests.e2e.pool import Pool, eventually
 
 GATEWAY = "upf-gateway"
 SELECTOR = f"trimtab.io/gateway={GATEWAY}"
-MOST_UNDER_WAY = 3
 
 
 class GatewayPool(Pool):
@@ -64,22 +63,24 @@ class GatewayPool(Pool):
         eventually(lambda: self.counts()["established"] > before + 3, "new sessions")
 
     def settle(self, sessions):
-        """Stops arrivals until the SMF, the gateway and the pods agree. Returns the reports that arrive."""
+        """Stops arrivals, and checks the pinned sessions and then the emptied pods. Returns the reports."""
         self.offer(0)
 
         def agree():
             counted = [pod["sessions"] for pod in self.view()["pods"].values()]
             assert None not in counted, counted
-            pages = [self.kube.pod_http(pod, 9090, "/metrics").text for pod in self.names()]
-            held = sum(
-                int(page.partition("\nfivegs_upffunction_upf_sessionnbr ")[2].split()[0]) for page in pages
-            )
-            by_each = (self.counts()["active"], sum(counted), held)
-            assert by_each[:2] == (sessions, sessions), by_each
-            # A pod's response that dies with the leader names a session that nobody else can know of.
-            assert 0 <= held - sessions <= MOST_UNDER_WAY, by_each
+            assert (self.counts()["active"], sum(counted)) == (sessions, sessions), counted
             return self.accepting() == self.names()
 
-        eventually(agree, f"{sessions} sessions, by every count", timeout_s=60)
+        def empty():
+            pages = [self.kube.pod_http(pod, 9090, "/metrics").text for pod in self.names()]
+            held = [page.partition("\nfivegs_upffunction_upf_sessionnbr ")[2].split()[0] for page in pages]
+            assert set(held) == {"0"}, held
+            return True
+
+        eventually(agree, f"{sessions} sessions, at the SMF and the gateway", timeout_s=60)
         self.assert_no_cuts()
-        return sum(self.upf(pod, "/report") for pod in self.names())
+        reports = sum(self.upf(pod, "/report") for pod in self.names())
+        self.release()
+        eventually(empty, "the pods to hold no orphan", timeout_s=60)
+        return reports

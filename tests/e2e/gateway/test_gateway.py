@@ -12,7 +12,8 @@ REMOVAL = (
 
 def test_a_pool_grows_and_shrinks_under_an_smf_that_knows_one_address_while_the_gateway_is_killed(pool):
     scaler = {"metrics": {"profile": "gateway"}, "maxReplicas": 4}
-    pool.start(scaler=scaler, sessions_per_pod=8, sessions=3, hold_s=4)
+    calling = [f"--smf={GATEWAY}.{pool.namespace}.svc.cluster.local."]
+    pool.start(scaler=scaler, upf_arguments=calling, sessions_per_pod=8, sessions=3, hold_s=4)
     pool.wait_for_condition("GatewayReady", "True")
     pool.offer(30)
     pool.wait_for_size(4)
@@ -30,13 +31,9 @@ def test_a_pool_grows_and_shrinks_under_an_smf_that_knows_one_address_while_the_
 
 
 def test_an_upgrade_and_a_lost_leader_cut_nothing_and_the_gateway_outlives_its_scaler(pool):
+    """The UPFs only listen, and their reports still arrive."""
     scaler = {"maxReplicas": 2, "gateway": {"smf": {"podLabels": {"app": "smf"}}}}
-    pool.start(
-        scaler=scaler,
-        upf_arguments=[f"--smf={GATEWAY}.{pool.namespace}.svc.cluster.local."],
-        sessions=2,
-        hold_s=1,
-    )
+    pool.start(scaler=scaler, sessions=2, hold_s=1)
     pool.pin_sessions(25)
     pool.wait_for_standby()
     pool.upgrade_gateway()

@@ -3,13 +3,16 @@
 import asyncio
 import os
 import socket
+import time
 from dataclasses import replace
+from functools import partial
 
 from tests.unit.pfcp import capture
 from trimtab.gateway.dispatch import Gateway
 from trimtab.gateway.journal import Journal
 from trimtab.gateway.pages import view_of
-from trimtab.gateway.settings import SERVICE_TARGET_PORT, Member, Settings, Timing
+from trimtab.gateway.settings import SECOND_TARGET_PORT, SERVICE_TARGET_PORT, Member, Settings, Timing
+from trimtab.pfcp.elements import sender_seid_of
 from trimtab.pfcp.endpoint import Timers
 from trimtab.pfcp.messages import PORT, MessageType, decode, encode
 from trimtab.standins.sessions import Signalling
@@ -17,15 +20,20 @@ from trimtab.standins.upf import UPF
 
 # The ports are fixed, so each test process takes loopback addresses of its own.
 _NET = f"127.{os.getpid() // 256 % 250 + 1}.{os.getpid() % 256}"
-STABLE, SMF, OTHER, FIRST, SECOND, A, B, C = (f"{_NET}.{host}" for host in range(11, 19))
+STABLE, SMF, OTHER, FIRST, SECOND, A, B, C, SIDE = (f"{_NET}.{host}" for host in range(11, 20))
 QUICK = Timers(heartbeat_s=0.1, retransmit_s=0.3)
 TIMING = Timing(own=QUICK, memory_s=30, peer_retransmit_s=30, peer_heartbeat_s=30, refusal_s=30)
 IMPATIENT = replace(TIMING, peer_heartbeat_s=0.5)
 FORGETFUL = replace(TIMING, memory_s=1, peer_heartbeat_s=0.5)
 
 
-async def until(check):
-    async with asyncio.timeout(30):
+async def next_second():
+    """Recovery time stamps count whole seconds."""
+    await asyncio.sleep(1.01 - time.time() % 1)
+
+
+async def until(check, timeout_s=30):
+    async with asyncio.timeout(timeout_s):
         while not check():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
@@ -74,23 +82,36 @@ class Scripted:
             self.inbox.put_nowait(message)
 
 
-class Service:
-    """Like kube-proxy: it leads the stable address to one replica, within flows that a client began."""
+async def establish(smf, upf):
+    """Between scripted peers. Returns the gateway's SEID."""
+    smf.send(capture.ESTABLISH)
+    upf.answer(await upf.next(), capture.ESTABLISHED)
+    return sender_seid_of(await smf.next())
+
+
+class Services:
+    """Like kube-proxy: it leads both addresses to one replica, within flows that a client began."""
 
     def __init__(self):
         self.leader = None
         self._flows = {}
-        self._front = Socket(STABLE, self._forward)
+        self._fronts = {
+            target: Socket(address, partial(self._forward, target))
+            for address, target in ((STABLE, SERVICE_TARGET_PORT), (SIDE, SECOND_TARGET_PORT))
+        }
 
-    def _forward(self, datagram, client):
-        if client not in self._flows:
-            self._flows[client] = Socket(
-                client[0], lambda reply, _: self._front.sendto(reply, client), port=0
-            )
-        self._flows[client].sendto(datagram, (self.leader, SERVICE_TARGET_PORT))
+    def _forward(self, target, datagram, client):
+        def back(reply, source):
+            if source == (self.leader, target):
+                self._fronts[target].sendto(reply, client)
+
+        key = client, target, self.leader
+        if key not in self._flows:
+            self._flows[key] = Socket(client[0], back, port=0)
+        self._flows[key].sendto(datagram, (self.leader, target))
 
     def stop(self):
-        for each in (self._front, *self._flows.values()):
+        for each in (*self._fronts.values(), *self._flows.values()):
             each.stop()
 
 
@@ -100,17 +121,27 @@ class Rig:
         self.gateway = self.service = None
         self.parts = {}
         self.pool = {}
+        self.amfs = []
+
+    async def find_amfs(self):
+        return self.amfs
 
     def start_gateway(self, *, own=None, timing=TIMING, journal=None, **settings):
         """It carries on from the journal's file. `own` puts it behind a Service."""
-        usual = {"address": STABLE, "sessions_per_pod": 3, "smf_addresses": [SMF]}
+        usual = {"address": STABLE, "second_address": SIDE, "sessions_per_pod": 3, "smf_addresses": [SMF]}
         journal = journal or Journal.read(self.path) or Journal()
         journal.keep_in(self.path)
-        self.gateway = Gateway(Settings(**usual | settings), journal, own_address=own, timing=timing)
+        self.gateway = Gateway(
+            Settings(**usual | settings), journal, find_amfs=self.find_amfs, own_address=own, timing=timing
+        )
         if own:
-            self.service = self.parts[STABLE] = self.service or Service()
+            self.service = self.parts[STABLE] = self.service or Services()
             self.service.leader = own
         self.enlist()
+
+    def restart_gateway(self, **settings):
+        self.stop_gateway()
+        self.start_gateway(**settings)
 
     def stop_gateway(self):
         self.gateway.close()
@@ -121,6 +152,10 @@ class Rig:
         self.gateway.pool.update(
             [Member(uid=ip, name=ip, ip=ip, accepting=on) for ip, on in self.pool.items()]
         )
+
+    def remove(self, ip):
+        del self.pool[ip]
+        self.enlist()
 
     async def associated(self):
         await until(lambda: all(pod.associated for pod in self.view().pods.values()))

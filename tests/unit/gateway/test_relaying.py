@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.unit.gateway.rig import FORGETFUL, OTHER, SMF, STABLE, TIMING, A, B, Scripted, until
+from tests.unit.gateway.rig import FORGETFUL, OTHER, SMF, STABLE, TIMING, A, B, Scripted, establish, until
 from tests.unit.pfcp import capture
 from trimtab.gateway.node import Flaw
 from trimtab.pfcp import elements
@@ -21,12 +21,6 @@ VENDORS = (0x8001, b"\x28\xafanything")
 def rules(message):
     message = decode(message) if isinstance(message, bytes) else message
     return [each for each in message.elements if each[0] not in (IE.NODE_ID, IE.F_SEID)]
-
-
-async def establish(smf, upf):
-    smf.send(capture.ESTABLISH)
-    upf.answer(await upf.next(), capture.ESTABLISHED)
-    return elements.sender_seid_of(await smf.next())
 
 
 async def nothing_else_came(smf, *upfs):
@@ -149,7 +143,9 @@ async def test_a_session_is_undone_if_the_smf_may_have_stopped_waiting(rig):
     await asyncio.sleep(0.1)
     upf.answer(request, capture.ESTABLISHED)
     assert elements.cause_of(await smf.next()) == Cause.NO_RESOURCES
-    assert ((await upf.next()).seid, rig.counted()) == (UPF_SEID, [0])
+    upf.answer(deletion := await upf.next(), capture.DELETED)
+    assert deletion.seid == UPF_SEID
+    await until(lambda: rig.counted() == [0])
 
 
 async def test_a_deletion_that_the_smf_gives_up_is_finished(rig):

@@ -1,7 +1,8 @@
 """Restarts and losses: of the gateway, of a pod and of the SMF."""
 
 import asyncio
-import time
+from dataclasses import replace
+from struct import pack
 
 import pytest
 
@@ -11,22 +12,33 @@ from tests.unit.gateway.rig import (
     IMPATIENT,
     OTHER,
     SECOND,
+    SIDE,
     SMF,
     STABLE,
-    TIMING,
     A,
     B,
+    next_second,
     until,
 )
 from trimtab.gateway import journal as journals
 from trimtab.gateway.journal import Journal
 from trimtab.gateway.replica import inherit
 from trimtab.gateway.replication import Follower, share
+from trimtab.gateway.settings import Member
+from trimtab.gateway.state import State, Tenant
+from trimtab.pfcp.elements import IE, node_id
+from trimtab.standins.upf import UPF
 
 
-async def next_second():
-    """Recovery time stamps count whole seconds."""
-    await asyncio.sleep(1.01 - time.time() % 1)
+def ignore_node_ids(monkeypatch):
+    """The stand-in then sends only to where a message came from."""
+    answer = UPF._answer
+
+    def by_source(upf, request, source):
+        found = [node_id(source[0]) if each[0] == IE.NODE_ID else each for each in request.elements]
+        return answer(upf, replace(request, elements=found), source)
+
+    monkeypatch.setattr(UPF, "_answer", by_source)
 
 
 def stamps(rig):
@@ -47,8 +59,9 @@ async def test_a_restart_keeps_sessions_counts_and_stamps(rig):
     assert rig.held() == rig.counted() == [2, 2]
 
 
-async def test_a_standby_takes_over_with_the_counts_and_gets_the_reports(rig):
-    await rig.with_standins(A, B, own=FIRST, upf={"smf": STABLE})
+@pytest.mark.parametrize("upf", [{"smf": STABLE}, {}], ids=["calls", "listens"])
+async def test_a_standby_takes_over_with_the_counts_and_gets_the_reports(rig, upf):
+    await rig.with_standins(A, B, own=FIRST, upf=upf)
     await rig.open(2)
     follower = Follower(SECOND)
     async with share(rig.gateway.node.journal, FIRST, lambda address: address == SECOND):
@@ -62,28 +75,22 @@ async def test_a_standby_takes_over_with_the_counts_and_gets_the_reports(rig):
     rig.start_gateway(own=SECOND, journal=follower.journal)
     assert (rig.counted(), await rig.cut()) == ([3, 2], 0)
     assert [await rig.parts[ip].report() for ip in (A, B)] == rig.held() == [3, 2]
-    assert [list(rig.parts[ip]._associations) for ip in (A, B)] == [[(STABLE, 8805)]] * 2
-    assert not any(pod.stranded for pod in rig.view().pods.values())
+    peers = {session.smf for ip in (A, B) for session in rig.parts[ip]._sessions.values()}
+    assert {host for peer in peers for host, _ in peer.addresses} <= {STABLE, SIDE}
 
 
-async def test_pods_that_do_not_call_keep_their_sessions_in_a_takeover_and_the_lost_reports_show(rig):
+async def test_a_pod_that_cannot_be_made_to_call_is_called_from_the_replica(rig, monkeypatch):
+    ignore_node_ids(monkeypatch)
     await rig.with_standins(A, own=FIRST, timing=IMPATIENT)
-    old = await rig.open(2)
-    rig.stop_gateway()
-    rig.start_gateway(own=FIRST)
-    assert (await rig.cut(), await rig.parts[A].report(), rig.view().pods[A].stranded) == (0, 2, 0)
-
-    rig.stop_gateway()
-    rig.start_gateway(own=SECOND)
+    await rig.open(2)
+    rig.restart_gateway(own=SECOND)
     await rig.associated()
     await rig.open(1)
-    assert (await rig.cut(), await rig.parts[A].report(), rig.view().pods[A].stranded) == (0, 1, 2)
-    await rig.smf.delete(old[0], "completed")
-    assert rig.view().pods[A].stranded == 1
+    assert (await rig.cut(), rig.held()) == (0, [3])
     await rig.kill(SMF)
     await next_second()
     await rig.start_smf()
-    await until(lambda: rig.held() == [0])
+    await until(lambda: rig.held() == rig.counted() == [0])
 
 
 async def test_the_journal_is_not_shown_to_another_address():
@@ -93,10 +100,11 @@ async def test_the_journal_is_not_shown_to_another_address():
         writer.close()
 
 
-@pytest.mark.parametrize("calls", [True, False])
-async def test_an_establishment_under_way_at_a_takeover_makes_one_session(rig, calls):
-    upf, timing = ({"smf": STABLE}, TIMING) if calls else ({}, IMPATIENT)
-    await rig.with_standins(A, B, own=FIRST, upf=upf, timing=timing)
+@pytest.mark.parametrize("pod", ["calls", "listens", "is called from the replica"])
+async def test_an_establishment_under_way_at_a_takeover_makes_one_session(rig, pod, monkeypatch):
+    if pod == "is called from the replica":
+        ignore_node_ids(monkeypatch)
+    await rig.with_standins(A, B, own=FIRST, upf={"smf": STABLE} if pod == "calls" else {}, timing=IMPATIENT)
     rig.gateway.smf.send = lambda _: None
     opening = asyncio.create_task(rig.open(1))
     await until(lambda: rig.gateway.node.tally.attempts)
@@ -104,7 +112,8 @@ async def test_an_establishment_under_way_at_a_takeover_makes_one_session(rig, c
     rig.pool[A] = False
     rig.start_gateway(own=SECOND)
     assert None not in await opening
-    assert rig.held() == rig.counted() == ([1, 0] if calls else [0, 1])
+    await until(lambda: rig.held() == rig.counted() == [1, 0])
+    assert await rig.cut() == 0
 
 
 async def test_without_a_journal_sessions_are_routed_and_counts_are_unknown_until_restored(rig):
@@ -139,6 +148,7 @@ async def test_the_release_of_a_dead_session_spares_a_new_one_with_its_seid(rig)
     await rig.with_standins(A)
     rig.parts[A]._seids = iter([7])
     (dead,), before = await rig.open(1), stamps(rig)
+    rig.gateway.pool.lost_sessions = list
     await rig.kill(A)
     await next_second()
     await rig.start_upf(A)
@@ -148,18 +158,6 @@ async def test_the_release_of_a_dead_session_spares_a_new_one_with_its_seid(rig)
     await rig.open(1)
     await rig.smf.delete(dead, "completed")
     assert (rig.smf.ended["completed"], rig.held(), stamps(rig)) == (1, [1], before)
-
-
-async def test_a_pod_that_is_gone_has_its_sessions_released_and_a_silent_one_does_not(rig):
-    await rig.with_standins(A, B)
-    sessions = await rig.open(4)
-    await rig.kill(A)
-    await until(lambda: not rig.view().pods[A].associated)
-    assert (rig.counted(), rig.tally.lost) == ([3, 1], 0)
-    del rig.pool[A]
-    rig.enlist()
-    await rig.smf.delete(sessions[0], "completed")
-    assert (rig.smf.ended["completed"], await rig.cut(), rig.tally.lost, rig.held()) == (1, 2, 3, [1])
 
 
 @pytest.mark.parametrize("address", [SMF, OTHER], ids=["in place", "elsewhere"])
@@ -187,10 +185,26 @@ async def test_a_journal_that_is_cut_anywhere_is_read_up_to_there_or_not_at_all(
     assert (counts == sorted(counts), counts[0], counts[-1]) == (True, -1, 3)
 
 
-@pytest.mark.parametrize("spoil", [lambda data: b"\xff" * 99, lambda data: data[:8] + b"\x02" + data[9:]])
+@pytest.mark.parametrize("spoil", [lambda data: b"\xff" * 99, lambda data: data[:8] + b"\x03" + data[9:]])
 def test_a_journal_in_another_format_is_not_believed(tmp_path, spoil):
     (tmp_path / "journal").write_bytes(spoil(Journal().snapshot()))
     assert Journal.read(tmp_path / "journal") is None
+
+
+def test_a_journal_in_the_first_format_is_read(tmp_path):
+    seid, tenant = 1 << 48 | 5, Tenant(member=Member(uid="a", name="a", ip=A), slot=1)
+    state = State(tenants={"a": tenant}).model_dump_json().encode()
+    records = [
+        (1, 1, 0, 0, 0),
+        (2, len(state), 0, 0, 0),
+        (5, seid, 7, 9, 99),
+        (3, 1, 8, 10, 0),
+        (7, 0, 0, 0, 0),
+    ]
+    begin, head, *rest = (pack("!BQQII", *each) for each in records)
+    (tmp_path / "journal").write_bytes(b"".join([begin, head, state, *rest]))
+    journal = Journal.read(tmp_path / "journal")
+    assert (journal.session(seid), journal.placed) == ((seid, 7, 9, 99, 0), {1: {8: 10}})
 
 
 async def test_the_journal_does_not_grow_for_ever(rig, monkeypatch):

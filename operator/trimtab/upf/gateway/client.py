@@ -18,6 +18,10 @@ CONFIRM_WITHIN_S = 3
 ASK_EVERY_S = 0.25
 
 
+class Absent(Unanswered):
+    """No gateway has been made."""
+
+
 class Client:
     def __init__(self, cluster: Cluster, namespace: str, name: str) -> None:
         self._cluster = cluster
@@ -26,8 +30,10 @@ class Client:
 
     async def read(self) -> View:
         # The lease is read every time: a deposed replica may not know it yet, and has stale counts.
-        address = address_of(await self._cluster.api.get(LEASE, *self._place))
-        if address is None:
+        lease = await self._cluster.api.get(LEASE, *self._place)
+        if lease is None:
+            raise Absent("it has not been made")
+        if (address := address_of(lease)) is None:
             raise Unanswered("no replica leads")
         host = f"[{address}]" if ":" in address else address
         page = await fetch(

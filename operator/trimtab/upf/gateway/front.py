@@ -8,12 +8,12 @@ from trimtab.gateway.settings import LABEL
 from trimtab.gateway.view import View
 from trimtab.kube.controller import Cluster
 from trimtab.kube.objects import Json, conditions_of
-from trimtab.kube.report import Problem, Report
+from trimtab.kube.report import Finding, Problem, Report
 from trimtab.kube.resource import Resource
 from trimtab.outbound import Unanswered
 from trimtab.upf.blockers import balancer_of
 from trimtab.upf.census import Standing
-from trimtab.upf.gateway.client import Client
+from trimtab.upf.gateway.client import Absent, Client
 from trimtab.upf.gateway.installer import Installer
 from trimtab.upf.gateway.objects import name_of
 from trimtab.upf.metrics.reading import Fault, Unknown
@@ -28,6 +28,11 @@ _TROUBLE = {
     "NoFTUP": "does not choose its own tunnels (the feature FTUP), so it cannot serve behind the gateway",
     "WideSEID": "uses SEIDs of more than 48 bits, so it cannot serve behind the gateway",
 }
+_UNRELEASED = Problem(
+    "SMFKeepsThem",
+    "The SMF keeps sessions whose pod is dead; for Open5GS, let the gateway reach TCP port 7777 of the SMF "
+    "and of an AMF in this namespace",
+)
 
 
 class Front:
@@ -66,32 +71,33 @@ class Front:
             if self._reported:
                 removal = f"The gateway relays until you delete the objects labelled {LABEL}={self.name}"
                 report.check(CONDITION, None, "NotUsed", removal)
-                report.flag("ReportsLost", None)
+                report.flag("SessionsUnreleased", None)
             return
         unblocked = blocker is None or blocker.reason == "LoadBalancedPFCP"
         installing = spec.mode == "Active" and not scaler.paused and unblocked
         problem = await self._installer.install(spec, workload.selector) if installing else None
+        awaited = False
         try:
             view = await self.client.read()
         except Unanswered as error:
             self._installer.doubt()
+            awaited = spec.mode == "Observe" and isinstance(error, Absent)
             self.sighting = Unknown(Fault.UNREACHABLE, f"the gateway cannot be read: {error}")
             advice = "see its pods" if installing else "it is made in mode: Active, once TargetValid holds"
             problem = problem or Problem("GatewayDown", f'Gateway "{self.name}" cannot be read; {advice}')
         else:
             self._in_use, self.sighting = view.smf is not None, Sighting(view, time.time())
             self._unfit = any(pod.trouble for pod in view.pods.values())
-            stranding = Problem(
-                "GatewayMoved",
-                "Some sessions' reports go to a gateway pod that is gone, so their idle UEs are not paged; "
-                f'have the UPFs start their association with Service "{self.name}"',
-            )
-            report.flag("ReportsLost", stranding if any(pod.stranded for pod in view.pods.values()) else None)
+            report.flag("SessionsUnreleased", _UNRELEASED if view.unreleased else None)
             problem = problem or self._fault_in(view, scaler.namespace)
         if not self._in_use and spec.metrics.profile != "gateway":
             self.sighting = None
         self.problem, self._reported = problem if spec.mode == "Active" else None, True
         report.check(CONDITION, problem, "Relaying", f'The SMF uses Service "{self.name}"')
+        if awaited:
+            report.findings[CONDITION] = Finding(
+                False, "Observing", "The gateway is made in mode: Active", wrong=False
+            )
 
     def limit(self, size: Size, standings: Sequence[Standing]) -> Size:
         """More pods from the same template would be no use either."""

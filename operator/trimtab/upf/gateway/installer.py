@@ -42,9 +42,10 @@ class Installer:
             return None
         try:
             image = await self._image()
-            service = await self._apply(SERVICE, objects.service(self._name))
+            services = [await self._apply(SERVICE, body) for body in objects.services(self._name)]
+            first, second = (service["spec"]["clusterIP"] for service in services)
             settings = objects.settings_of(
-                spec, address=service["spec"]["clusterIP"], pod_selector=pod_selector
+                spec, address=first, second_address=second, pod_selector=pod_selector
             )
             for kind, body in objects.behind_service(
                 self._name, settings, spec.gateway or GatewaySpec(), image
@@ -84,11 +85,12 @@ class Installer:
 
     async def _apply(self, kind: Kind, body: Json) -> Json:
         digest = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()[:16]
-        found = await self._api.get(kind, self._namespace, self._name)
+        name = body["metadata"]["name"]
+        found = await self._api.get(kind, self._namespace, name)
         if found and labels_of(found).get(LABEL) != self._name:
             raise _Hindered(
                 "GatewayNameTaken",
-                f'{kind.name} "{self._name}" is not trimtab\'s; rename it or the UPFScaler',
+                f'{kind.name} "{name}" is not trimtab\'s; rename it or the UPFScaler',
             )
         if found and annotations_of(found).get(APPLIED) == digest:
             return found

@@ -8,8 +8,10 @@ from trimtab.gateway.settings import (
     HTTP_PORT,
     JOURNAL_PORT,
     LABEL,
+    SECOND_TARGET_PORT,
     SERVICE_TARGET_PORT,
     Settings,
+    second_name,
 )
 from trimtab.kube import kinds
 from trimtab.kube.kinds import Kind
@@ -21,6 +23,7 @@ _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 _ROLE = Kind(f"{_RBAC}/v1", "Role", "roles")
 _BINDING = Kind(f"{_RBAC}/v1", "RoleBinding", "rolebindings")
+_PFCP: Json = {"name": "pfcp", "protocol": "UDP"}
 _STATE_FOLDER = "/var/lib/trimtab"
 
 
@@ -37,13 +40,16 @@ def name_of(scaler_name: str) -> str:
     return f"upf-{scaler_name[:24].replace('.', '-')}-{digest}-gateway"
 
 
-def settings_of(spec: UPFScalerSpec, *, address: str, pod_selector: str) -> Settings:
+def settings_of(
+    spec: UPFScalerSpec, *, address: str, pod_selector: str, second_address: str | None = None
+) -> Settings:
     gateway = spec.gateway or GatewaySpec()
     smf = gateway.smf
     by_pod = smf.pod_labels or not smf.addresses
     return Settings.model_validate(
         {
             "address": address,
+            "secondAddress": second_address,
             "sessionsPerPod": spec.sessions_per_pod,
             "requestsPerSecond": gateway.requests_per_second,
             "whenFull": gateway.when_full,
@@ -56,33 +62,41 @@ def settings_of(spec: UPFScalerSpec, *, address: str, pod_selector: str) -> Sett
     )
 
 
-def _metadata(name: str, **labels: str) -> Json:
-    return {"metadata": {"name": name, "labels": MANAGED_BY | {LABEL: name} | labels}}
+def _metadata(name: str, own_name: str = "", **labels: str) -> Json:
+    return {"metadata": {"name": own_name or name, "labels": MANAGED_BY | {LABEL: name} | labels}}
 
 
-def service(name: str) -> Json:
-    """It has no selector: the replica that relays writes its own address into the EndpointSlice."""
-    ports = [{"name": "pfcp", "protocol": "UDP", "port": PORT, "targetPort": SERVICE_TARGET_PORT}]
-    return _metadata(name) | {"spec": {"ports": ports}}
+def _targets(name: str) -> dict[str, int]:
+    return {name: SERVICE_TARGET_PORT, second_name(name): SECOND_TARGET_PORT}
+
+
+def services(name: str) -> list[Json]:
+    """They have no selector: the replica that relays writes its own address into their EndpointSlices."""
+    return [
+        _metadata(name, service) | {"spec": {"ports": [_PFCP | {"port": PORT, "targetPort": target}]}}
+        for service, target in _targets(name).items()
+    ]
+
+
+def _slice(name: str, service: str, target: int, address: str) -> Json:
+    labels = {"kubernetes.io/service-name": service, "endpointslice.kubernetes.io/managed-by": "trimtab.io"}
+    family = "IPv6" if ":" in address else "IPv4"
+    return _metadata(name, service, **labels) | {"addressType": family, "ports": [_PFCP | {"port": target}]}
 
 
 def behind_service(name: str, settings: Settings, spec: GatewaySpec, image: Image) -> list[tuple[Kind, Json]]:
     own = [
-        {"apiGroups": [group], "resources": [kind.plural], "resourceNames": [name], "verbs": ["get", "patch"]}
-        for kind in (kinds.CONFIG_MAP, kinds.LEASE, kinds.ENDPOINT_SLICE)
+        {"apiGroups": [group], "resources": [kind.plural], "resourceNames": names, "verbs": ["get", "patch"]}
+        for kind, names in (
+            (kinds.CONFIG_MAP, [name]),
+            (kinds.LEASE, [name]),
+            (kinds.ENDPOINT_SLICE, [*_targets(name)]),
+        )
         for group in kind.coordinates[:1]
     ]
     binding = {
         "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": name}],
-    }
-    slice_labels = {
-        "kubernetes.io/service-name": name,
-        "endpointslice.kubernetes.io/managed-by": "trimtab.io",
-    }
-    endpoints = {
-        "addressType": "IPv6" if ":" in settings.address else "IPv4",
-        "ports": [{"name": "pfcp", "protocol": "UDP", "port": SERVICE_TARGET_PORT}],
     }
     metadata, selector = _metadata(name), {"matchLabels": {LABEL: name}}
     return [
@@ -91,7 +105,7 @@ def behind_service(name: str, settings: Settings, spec: GatewaySpec, image: Imag
         (_BINDING, metadata | binding),
         (kinds.CONFIG_MAP, metadata | {"data": {"settings": settings.model_dump_json()}}),
         (kinds.LEASE, metadata),
-        (kinds.ENDPOINT_SLICE, _metadata(name, **slice_labels) | endpoints),
+        *((kinds.ENDPOINT_SLICE, _slice(name, *each, settings.address)) for each in _targets(name).items()),
         (kinds.BUDGET, metadata | {"spec": {"maxUnavailable": 1, "selector": selector}}),
         (kinds.DEPLOYMENT, metadata | {"spec": _deployment(name, spec, image, selector)}),
     ]

@@ -40,10 +40,10 @@ class Core:
         self._gnb = Socket(GNB, lambda *received: self._downlink.put_nowait(received), GTP_U_PORT)
         self.server = Socket(SERVER, lambda *received: self.server.sendto(*received), ECHO_PORT)
 
-    def start_smf(self):
+    def start_smf(self, upfs=(STABLE,)):
         here = {"server": [{"address": SMF}]}
         sbi = {"server": [{"address": SMF, "port": 7777}], "client": {"scp": [{"uri": f"http://{SCP}:7777"}]}}
-        pfcp = here | {"client": {"upf": [{"address": STABLE}]}}
+        pfcp = here | {"client": {"upf": [{"address": each} for each in upfs]}}
         self._start("smf", SMF, sbi=sbi, pfcp=pfcp, gtpc=here, session=_SESSION, dns=[SERVER], mtu=1400)
 
     def start_upf(self, address, *, calls=False):

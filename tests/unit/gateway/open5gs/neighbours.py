@@ -4,8 +4,7 @@ import asyncio
 import json
 from ipaddress import IPv4Address
 
-from hypercorn.asyncio import serve
-from hypercorn.config import Config
+from tests.unit.gateway.sbi import Server
 
 SCP, SMF, GNB = "127.0.0.200", "127.0.0.4", "127.0.0.50"
 PLMN = {"mcc": "001", "mnc": "01"}
@@ -24,6 +23,7 @@ _SUBSCRIPTION = {
     },
 }
 _ESTABLISH_IPV4 = bytes.fromhex("2e0101c1ffff91a1")
+_RELEASE_COMPLETE = bytes.fromhex("2e0100d4")
 
 
 class UE:
@@ -31,6 +31,8 @@ class UE:
         self.number = number
         self.supi = f"imsi-00101{number:010}"
         self.transfers = asyncio.Queue()
+        self.released = False
+        """The SMF has told the AMF that the session is over."""
 
     def read_acceptance(self, transfer):
         """The UE's address from the NAS message, and the uplink tunnel from the NGAP one."""
@@ -42,15 +44,7 @@ class UE:
 class Neighbours:
     def __init__(self):
         self._ues = {}
-        self._stopped = asyncio.Event()
-        config = Config()
-        config.bind, config.graceful_timeout, config.keep_alive_max_requests = [f"{SCP}:7777"], 0, 10**9
-        config.keep_alive_timeout = 600
-        self._serving = asyncio.create_task(serve(self._app, config, shutdown_trigger=self._stopped.wait))
-
-    async def stop(self):
-        self._stopped.set()
-        await self._serving
+        self.stop = Server(SCP, self._answer).stop
 
     async def attach(self):
         ue = UE(len(self._ues) + 1)
@@ -87,20 +81,25 @@ class Neighbours:
     async def detach(self, ue):
         await _post(f"{ue.url}/release", {})
 
-    async def _app(self, scope, receive, send):
-        if scope["type"] != "http":
-            return
-        body, more = b"", True
-        while more:
-            event = await receive()
-            body, more = body + event.get("body", b""), event.get("more_body")
-        status, answer = self._answer(scope["method"], scope["path"], body)
-        location = f"http://{SCP}:7777{scope['path']}/1"
-        headers = [(b"content-type", b"application/json"), (b"location", location.encode())] if answer else []
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": json.dumps(answer).encode() if answer else b""})
+    async def obey_release(self, ue):
+        """As the gNB and the UE answer a release command, which it returns."""
+        command = await asyncio.wait_for(ue.transfers.get(), 60)
+        update = {"n2SmInfo": {"contentId": "ngap-sm"}, "n2SmInfoType": "PDU_RES_REL_RSP"}
+        await _post(f"{ue.url}/modify", update, b"\x00")
+        await _post(f"{ue.url}/modify", {"n1SmMsg": {"contentId": "5gnas-sm"}}, _RELEASE_COMPLETE)
+        return command
 
     def _answer(self, method, path, body):
+        status, answer = self._decide(method, path, body)
+        if answer is None:
+            return status, {}, b""
+        headers = {"content-type": "application/json", "location": f"http://{SCP}:7777{path}/1"}
+        return status, headers, json.dumps(answer).encode()
+
+    def _decide(self, method, path, body):
+        if "/sm-context-status/" in path:
+            self._ues[path.split("/")[-3]].released = True
+            return 204, None
         if path.endswith("/n1-n2-messages"):
             self._ues[path.split("/")[-2]].transfers.put_nowait(body)
             return 200, {"cause": "N1_N2_TRANSFER_INITIATED"}
