@@ -99,7 +99,8 @@ class Layers:
         """With which functions each may take, and a floor under the delay through any node left out."""
         chain, routes = self.chain, self._routes
         via = (routes.delay_ms[chain.ingress] + routes.delay_ms[chain.egress]) / routes.mean_delay_ms
-        allowed = (chain.demand[:, None] <= free * ROUNDING).all(2) & (via <= self._bound)
+        cores, memory = free.T * ROUNDING
+        allowed = (chain.demand[:, :1] <= cores) & (chain.demand[:, 1:] <= memory) & (via <= self._bound)
         if chain.allowed is not None:
             allowed &= chain.allowed
         nodes = np.flatnonzero(allowed.any(0) & allowed.any(1).all())

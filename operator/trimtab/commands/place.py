@@ -25,6 +25,10 @@ def place(
         ),
     ] = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the shipped model.")] = None,
+    dqn: Annotated[
+        bool,
+        typer.Option(help="Also train the paper's baseline, which takes most of a large topology's time."),
+    ] = True,
     seed: Seed = 0,
     as_json: AsJson = False,
     report_file: ReportFile = None,
@@ -40,6 +44,6 @@ def place(
     from trimtab_simulator.chain.comparison import compare, summarise
 
     with progress() as say:
-        comparison = compare(topology, policy, requests=requests, load=load, seed=seed, say=say)
+        comparison = compare(topology, policy, requests=requests, load=load, seed=seed, plain=dqn, say=say)
     report = summarise(comparison, name=file.name, seed=seed)
     show(report, comparison.figures(), as_json=as_json, report_file=report_file)

@@ -7,7 +7,6 @@ import numpy as np
 
 from trimtab_models.chain import Policy
 from trimtab_simulator.chain.networks import equip
-from trimtab_simulator.chain.plain import PlainAgent
 from trimtab_simulator.chain.scenario import Outcome, Scenario, Workload, calibrated, placer, play
 from trimtab_simulator.chain.topology import Topology
 from trimtab_simulator.report import OWN_NAME, Chart, Column, Report, Series, Table
@@ -65,6 +64,8 @@ def compare(
         outcomes[name] = outcomes.pop(name) if name in outcomes else play(scenario, placer(each))
     if plain:
         say("Training the plain dqn on this topology")
+        from trimtab_simulator.chain.plain import PlainAgent  # the only part that needs torch
+
         lessons = replace(Scenario.draw(network, min(requests, PRACTICE), practice, workload), load=load)
         agent = PlainAgent(network, chains=len(lessons.chains), seed=seed)
         play(lessons, agent.practise)
@@ -91,6 +92,8 @@ def summarise(comparison: Comparison, *, name: str, seed: int) -> Report:
         if (rejections := comparison.ratio("rejected", peer)) is not None
         and (delay := comparison.ratio("mean_delay_ms", peer))
     ]
+    if "dqn" in outcomes:
+        findings.append("dqn is the paper's baseline, which is not held to the delay bound.")
     requests = len(scenario.chains) - scenario.settling
     arrived, shares = np.arange(1, requests + 1), np.linspace(0, 1, 101)
     charts = [
@@ -116,7 +119,7 @@ def summarise(comparison: Comparison, *, name: str, seed: int) -> Report:
     ]
     return Report(
         title=f"{name}: {routes.nodes} nodes, {routes.no_link} links, a load of {scenario.load:.0f} chains",
-        findings=[*findings, "dqn is the paper's baseline, which is not held to the delay bound."],
+        findings=findings,
         tables=[Table(columns, rows)],
         charts=charts,
         setting={"Requests": str(requests), "Load": f"{scenario.load:.6g}", "Seed": str(seed)},

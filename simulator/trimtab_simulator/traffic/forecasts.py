@@ -1,7 +1,7 @@
 """Scores forecasts one sample ahead, on the end of a trace, after fitting on its start."""
 
 import numpy as np
-from scipy.signal import lfilter
+import pandas as pd
 
 from trimtab_models.traffic import forecast
 from trimtab_models.traffic.fitting import FitSettings, Rows, fit, fit_trees
@@ -13,7 +13,7 @@ LEAST_SAMPLES, MOST_SAMPLES = 20, 100_000
 
 def ewma_forecasts(values: Floats, weight: float) -> Floats:
     """For each value but the first."""
-    return np.asarray(lfilter([weight], [1, weight - 1], values[:-1] - values[0]) + values[0])
+    return pd.Series(values[:-1]).ewm(alpha=weight, adjust=False).mean().to_numpy()
 
 
 def forecast_errors(values: Floats, start: Forecaster, seed: int) -> dict[str, float]:

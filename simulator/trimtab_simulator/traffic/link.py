@@ -35,7 +35,7 @@ class Links:
         self.ticks = len(capacities) - 1
         self.played = 0
         self._queue = np.zeros(self.count)
-        self._admitted = np.zeros((self.count, _REMEMBERED_STEPS))
+        self._admitted = np.zeros((_REMEMBERED_STEPS, self.count))
 
     def limits(self) -> Limits:
         """What every controller is told: the critical class's rate, the mean and the peak."""
@@ -71,25 +71,26 @@ def _play(
     results = np.zeros((5, len(rates)))
     delivered, delay, loss, late, countable = results
     step_s = tick_s / _STEPS
-    for link, rate in enumerate(rates):
-        for step in range(_STEPS):
+    for step in range(_STEPS):
+        for link, rate in enumerate(rates):
             capacity = start[link] + (end[link] - start[link]) * (step + 0.5) / _STEPS
             waiting = queue[link] + rate * step_s
             served = min(waiting, capacity * step_s)
             dropped = max(waiting - served - BUFFER_S, 0.0)
             queue[link] = waiting - served - dropped
-            admitted[link, (first_step + step) % _REMEMBERED_STEPS] = rate * step_s - dropped
+            admitted[(first_step + step) % _REMEMBERED_STEPS, link] = rate * step_s - dropped
             delivered[link] += served / tick_s
             loss[link] += dropped / (rate * tick_s)
             if capacity >= CRITICAL:
                 countable[link] += 1 / _STEPS
                 late[link] += (queue[link] > budget_s * capacity or dropped > 0 or rate < CRITICAL) / _STEPS
+    for link in range(len(rates)):
         # A probe can tell only how long the head of the queue has waited, not how long its tail will.
         left = queue[link]
         for back in range(1, _REMEMBERED_STEPS):
             if left <= 1e-12:
                 break
-            entered = admitted[link, (first_step + _STEPS - back) % _REMEMBERED_STEPS]
+            entered = admitted[(first_step + _STEPS - back) % _REMEMBERED_STEPS, link]
             delay[link] += step_s * (left / entered if entered > left else 1.0)
             left -= entered
     return results

@@ -88,6 +88,9 @@ def test_a_model_is_trained_and_then_compared(tmp_path):
     assert all(each["mean_delay_ms"] > 0 < each["decision_ms"] for each in controllers.values())
     assert controllers["shortest"]["rejected"] > 0
     assert "ring.graphml" in page.read_text()
+    quick = trimtab("place", ring, "--requests", 50, "--load", 500, "--no-dqn", "--json")
+    assert json.loads(quick.out)["controllers"]["priced"]["rejected"] == controllers["priced"]["rejected"]
+    assert "dqn" not in quick.out
     assert "--load" in refusal("place", ring, "--load", "nan")
     assert "not a trimtab model" in refusal("place", ring, "--model", ring)
 
