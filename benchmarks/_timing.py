@@ -10,14 +10,14 @@ from pathlib import Path
 from trimtab_simulator.report import Column, Table
 
 
-def timed(label, *arguments, environment=None):
+def timed(label, *arguments, environment=None, statuses=(0,)):
     command = [Path(sysconfig.get_path("scripts"), "trimtab"), *map(str, arguments)]
     started_s = time.monotonic()
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, env=os.environ | (environment or {})
     ) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in statuses:
         sys.exit(f"{label} failed")
     return label, time.monotonic() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 

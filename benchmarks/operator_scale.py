@@ -171,23 +171,27 @@ class Run:
         async def made(count):
             return (await self.decisions(operator))[0] >= count
 
+        async def all_decided():
+            async with self.http.get(f"http://127.0.0.1:{operator.metrics_port}/metrics") as answer:
+                return (await answer.text()).count("\ntrimtab_upf_desired_pods{") == scalers
+
         say("Restarting the operator")
         with await self.start_operator("restarted") as operator:
             began_s = time.monotonic()
             await until(lambda: made(1), every_s=0.1)
             first_s = time.monotonic() - began_s
-            await until(lambda: made(scalers), every_s=0.5)
-            starts_s = {
-                "first": round(first_s, 1),
-                "as_many_as_scalers": round(time.monotonic() - began_s, 1),
-            }
+            # The whole page is costly to make, so it is asked for only once it may be full.
+            await until(lambda: made(scalers), every_s=0.2)
+            await until(all_decided, every_s=0.5)
+            starts_s = {"first": round(first_s, 1), "every_scaler": round(time.monotonic() - began_s, 1)}
             leader = operator
             with await self.start_operator("standby") as operator:
                 await asyncio.sleep(4 * TICK_S)
+                peak = max(peak_mib(leader.process), peak_mib(operator.process))
                 leader.process.kill()
                 began_s = time.monotonic()
                 await until(lambda: made(1), every_s=0.1)
-                return starts_s | {"standby_after_a_kill": round(time.monotonic() - began_s, 1)}
+                return starts_s | {"standby_after_a_kill": round(time.monotonic() - began_s, 1)}, peak
 
     async def hand_to_hpas(self, chosen):
         async def all_synced():
@@ -222,7 +226,8 @@ async def measure(control_plane, scalers):
             say(results)
             own_s = await run.step(chosen)
             results["rss_mib"] = peak_mib(operator.process)
-        start_s = await run.restart(scalers)
+        start_s, restarted_mib = await run.restart(scalers)
+        results["rss_mib"] = max(results["rss_mib"], restarted_mib)
         say(f"{own_s} {start_s}")
         await run.hand_to_hpas(chosen)
         hpa_s = await run.step(chosen)

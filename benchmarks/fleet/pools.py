@@ -121,12 +121,16 @@ class Pools:
 
     async def make(self, pools):
         for pool in pools[::POOLS_PER_NAMESPACE]:
-            await self.create(None, {"kind": "Namespace", "metadata": {"name": namespace_of(pool)}})
-            kube = self._kube.within(namespace_of(pool))
-            wait_until(lambda kube=kube: kube.find("ServiceAccount", "default"), "an account", every_s=0.05)
-        await asyncio.gather(*map(self._make, pools))
+            await self.add_namespace(namespace_of(pool))
+        await asyncio.gather(*map(self.add_pool, pools))
 
-    async def _make(self, pool):
+    async def add_namespace(self, name):
+        await self.create(None, {"kind": "Namespace", "metadata": {"name": name}})
+        wait_until(
+            lambda: self._kube.within(name).find("ServiceAccount", "default"), "an account", every_s=0.05
+        )
+
+    async def add_pool(self, pool, pods=PODS):
         def child(kind, name, owner):
             reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
             reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
@@ -134,10 +138,10 @@ class Pools:
             return {"kind": kind, "metadata": metadata}
 
         name = f"upf-{pool}"
-        body = deployment(PODS, {"app": name}) | {"metadata": {"name": name}}
+        body = deployment(pods, {"app": name}) | {"metadata": {"name": name}}
         workload = await self.create(pool, body)
         replica_set = await self.create(pool, child("ReplicaSet", name, workload) | {"spec": body["spec"]})
-        for index in range(PODS):
+        for index in range(pods):
             pod = child("Pod", f"{name}-{index}", replica_set) | {"spec": body["spec"]["template"]["spec"]}
             await self.create(pool, pod)
             conditions = [{"type": kind, "status": "True"} for kind in ("Ready", "ContainersReady")]
@@ -146,7 +150,10 @@ class Pools:
         await self.settle(pool, workload)
 
     async def settle(self, pool, workload):
-        status = {"observedGeneration": workload["metadata"]["generation"], "replicas": PODS}
+        status = {
+            "observedGeneration": workload["metadata"]["generation"],
+            "replicas": workload["spec"]["replicas"],
+        }
         await self.send("PATCH", self.path(pool, "Deployment", f"upf-{pool}", "status"), {"status": status})
 
     async def reset(self, pool):
