@@ -20,10 +20,15 @@ ARG PIP_NO_CACHE_DIR=1
 COPY --from=requirements /torch.txt /opt/trimtab/
 # Torch's C++ headers and test programs serve only people who compile extensions.
 RUN pip install --no-deps ${TORCH_INDEX_URL:+--index-url $TORCH_INDEX_URL} -r /opt/trimtab/torch.txt \
-    && cd /usr/local/lib/python3*/site-packages/torch && rm -rf include test
+    && cd /usr/local/lib/python3*/site-packages/torch && rm -rf include test \
+    && find bin -type f ! -name torch_shm_manager -delete
 COPY --from=requirements /requirements.txt /constraints.txt /opt/trimtab/
+# The libraries' own tests go, and Kubernetes' typed calls, since trimtab sends plain JSON.
 # The slim image has no bytecode for the standard library, and a read-only pod would compile it at every start.
 RUN pip install -r /opt/trimtab/requirements.txt -c /opt/trimtab/constraints.txt \
+    && cd /usr/local/lib/python3*/site-packages \
+    && find . -type d -name tests -prune -exec rm -r {} + \
+    && find kubernetes -path '*/client/api/*_api.*' -delete \
     && python -m compileall -q -x '/(site-packages|tests?)/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 # kopf looks its user up in /etc/passwd.
 RUN useradd --uid 65532 --no-log-init --home-dir /tmp --shell /usr/sbin/nologin trimtab
