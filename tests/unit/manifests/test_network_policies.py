@@ -100,6 +100,7 @@ NEEDED = [
     ("operator", "gateway", tcp(gateway.HTTP_PORT)),
     ("gateway", "gateway", tcp(gateway.JOURNAL_PORT)),
     ("core", "gateway", ("UDP", gateway.SERVICE_TARGET_PORT)),
+    ("core", "gateway", ("UDP", gateway.SECOND_TARGET_PORT)),
     ("core", "gateway", ("UDP", PFCP)),
     ("elsewhere", "trainer", tcp(federation.PORT)),
     ("elsewhere", "hub", tcp(9092)),

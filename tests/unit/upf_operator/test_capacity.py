@@ -17,7 +17,7 @@ async def reading(own, *, associated=True, trouble=None):
     async def read(_):
         return {"a": own}
 
-    counts = {"sessions": 7, "stranded": 0, "attempts": 9, "rejects": 0}
+    counts = {"sessions": 7, "attempts": 9, "rejects": 0}
     seen = PodView(name="a", accepting=True, associated=associated, n3=None, trouble=trouble, **counts)
     sighting = Sighting(View(smf="10.0.0.1", smf_heard=True, pods={"uid": seen}), 1)
     pods = [SimpleNamespace(name="a", uid="uid")]
