@@ -176,6 +176,11 @@ def cpu_s(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def waited_ms(pid):
+    """For its core, while another process had it."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e6
+
+
 def peak_mib(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
@@ -207,7 +212,10 @@ def measure(core, gateway, *, held, per_s, seconds):
     core.finish()
     core.sessions, core.failed = kept, 0
     before_s, began_s, holding = cpu_s(gateway.process.pid), time.perf_counter(), len(core.sessions)
+    pids = gateway.process.pid, os.getpid()
+    waits_ms = -np.array([waited_ms(pid) for pid in pids])
     relayed_ms = core.run(per_s=per_s, seconds=seconds)
+    waits_ms += [waited_ms(pid) for pid in pids]
     used_s, took_s = cpu_s(gateway.process.pid) - before_s, time.perf_counter() - began_s
     figures = {
         "sessions_held": holding,
@@ -217,6 +225,9 @@ def measure(core, gateway, *, held, per_s, seconds):
         "setups_per_cpu_s": len(relayed_ms) / used_s,
         "added_median_ms": np.median(relayed_ms) - np.median(direct_ms),
         "added_p99_ms": np.percentile(relayed_ms, 99) - np.median(direct_ms),
+        "added_most_ms": relayed_ms.max() - np.median(direct_ms),
+        "gateway_preempted_ms": waits_ms[0],
+        "load_preempted_ms": waits_ms[1],
         "peak_mib": peak_mib(gateway.process.pid),
     }
     print("killing", file=sys.stderr, flush=True)
@@ -237,7 +248,8 @@ def main():
     options = parser.parse_args()
     gc.disable()
     core = Core()
-    with tempfile.TemporaryDirectory() as folder:
+    # In memory, as in a pod.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         settings = {"sessionsPerPod": SESSIONS_PER_POD, "smfAddresses": [SMF], "accepting": PODS}
         gateway = GatewayProcess(Path(folder), GATEWAY, **settings)
         try:

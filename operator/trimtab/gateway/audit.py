@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections import deque
 
 from trimtab.gateway.inquiry import Answer, Inquiry
-from trimtab.gateway.journal import Session
 from trimtab.gateway.node import Node
 from trimtab.gateway.pool import Pool
 from trimtab.gateway.state import SLOT_SHIFT
@@ -66,16 +65,18 @@ class Audit:
         """Draining pods first."""
         state = self._node.state
         links = sorted(self._pool.links.values(), key=lambda link: link.tenant.member.accepting)
-        sessions = (each for link in links for each in self._journal.sessions(link.tenant.slot))
-        doubted: Iterable[Session] = (each for each in sessions if each.opened_s < before_s)
-        while doubted and state.doubted_before_s == before_s:
+        turns = deque(self._journal.sessions(link.tenant.slot) for link in links)
+        while turns and state.doubted_before_s == before_s:
             unanswered = []
+            doubted = (each for each in turns.popleft() if each.opened_s < before_s)
             async for session, answer in self._inquiry.ask_each(doubted):
                 if answer is Answer.UNKNOWN:
                     self._pool.discard(session)
                 elif answer is Answer.NONE:
                     unanswered.append(session)
-            doubted = unanswered
+            if unanswered:
+                turns.append(iter(unanswered))
+            await asyncio.sleep(0)
         if state.doubted_before_s == before_s:
             state.doubted_before_s = 0
             self._journal.touch()

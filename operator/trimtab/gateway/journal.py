@@ -90,7 +90,8 @@ class Journal:
         return journal if journal.whole else None
 
     def sessions(self, slot: int) -> Iterator[Session]:
-        return (_unpacked(*each) for each in list(self.held[slot].items()))
+        for each in list(self.held.get(slot, {}).items()):
+            yield _unpacked(*each)
 
     def session(self, seid: int) -> Session | None:
         return _unpacked(seid, self.held[seid >> SLOT_SHIFT][seid]) if self.holds(seid) else None

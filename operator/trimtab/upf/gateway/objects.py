@@ -154,7 +154,8 @@ def _deployment(name: str, spec: GatewaySpec, image: Image, selector: Json) -> J
             }
         },
         "containers": [container],
-        "volumes": [{"name": "state", "emptyDir": {}}],
+        # Each session is written before it is relayed, and a busy disk would hold all of them up.
+        "volumes": [{"name": "state", "emptyDir": {"medium": "Memory"}}],
     }
     return {
         "replicas": spec.replicas,
