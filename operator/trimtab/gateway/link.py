@@ -61,6 +61,9 @@ class Link:
     @property
     def load(self) -> int:
         journal, slot = self._node.journal, self.tenant.slot
+        if self.dead:
+            # It may never confirm a deletion, and that must not keep it from being removed.
+            return sum(not each.ownerless for each in journal.sessions(slot))
         return len(journal.held[slot]) + len(journal.placed[slot])
 
     @property

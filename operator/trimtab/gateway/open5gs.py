@@ -8,6 +8,7 @@ ways, the AMF's release and the PCF's termination, tell the UE nothing and leave
 import asyncio
 import email
 import json
+import logging
 import re
 from contextlib import suppress
 from typing import cast
@@ -29,6 +30,8 @@ _RELEASE_COMMAND = b"\xd3"
 _REACTIVATION_REQUESTED = b"\x27"
 _N1, _N2 = "5gnas-sm", "ngap-sm"
 _MEDIA_TYPES = {_N1: "application/vnd.3gpp.5gnas", _N2: "application/vnd.3gpp.ngap"}
+
+log = logging.getLogger(__name__)
 
 
 def handle_of(establishment: Message, datagram: bytes) -> int:
@@ -80,6 +83,8 @@ async def release(client: httpx.AsyncClient, handle: int, *, smf: str, amfs: lis
     for amf in amfs:
         if (await _post(client, amf, path, transfer, binaries)).is_success:
             break
+    else:
+        log.warning("no AMF knows the UE of the SMF's context %d, so it is not told", handle >> 64)
     return True
 
 

@@ -257,11 +257,12 @@ class Relay:
             node.tally.overflows += len(self._journal.held[link.tenant.slot]) > node.settings.sessions_per_pod
         self._answer(exchange, node.front.disguise(response.elements, seid), exchange.smf_seid)
 
-    def _supersede(self, earlier: Session | None) -> None:
-        if earlier and self._journal.session(earlier.seid) == earlier:
+    def _supersede(self, earlier: Session) -> None:
+        link = self._pool.by_slot.get(earlier.seid >> SLOT_SHIFT)
+        if self._journal.session(earlier.seid) == earlier:
             self._pool.discard(earlier)
-        elif earlier and (link := self._pool.by_slot.get(earlier.seid >> SLOT_SHIFT)):
-            link.tenant.littered |= link.approach.face is not self._node.front
+        elif link and link.approach.face is not self._node.front:
+            link.give_up(earlier.smf_seid)
 
     def _try_another(
         self, exchange: _Exchange, link: Link, refusal: Message | None, *, hopeless: bool = False
@@ -281,6 +282,8 @@ class Relay:
         if missing or (request.type == _DELETE and cause == Cause.ACCEPTED):
             if session := self._journal.close(seid):
                 node.tally.note_holding(max(0.0, time.time() - session.opened_s - 0.5))
+        elif request.type == _DELETE:
+            self._insist(seid)
         elif cause == Cause.ACCEPTED and not link.tenant.counted and not self._journal.holds(seid):
             self._journal.open(seid, response.seid or 0)
         self._finish(exchange)
@@ -325,8 +328,14 @@ class Relay:
         if request.type == _ESTABLISH:
             self._count(link if link.tenant.member.accepting else None, rejected=True)
             link.give_up(exchange.smf_seid)
-            self._supersede(exchange.earlier)
-        elif request.type == _DELETE and (session := self._journal.session(request.seid or 0)):
+            if exchange.earlier:
+                self._supersede(exchange.earlier)
+        elif request.type == _DELETE:
+            self._insist(request.seid or 0)
+
+    def _insist(self, seid: int) -> None:
+        """On a deletion that the SMF will not repeat, unless its SEID has passed to a new session."""
+        if (session := self._journal.session(seid)) and session.ownerless:
             self._pool.discard(session)
 
     def _unfinished(self) -> dict[int, Session]:

@@ -91,6 +91,14 @@ async def test_only_the_smfs_word_makes_an_orphan(rig, cause, named, kept):
     assert rig.gateway.node.journal.session(seid).ownerless != kept
 
 
+async def test_a_deletion_that_the_pod_refuses_is_asked_again(rig):
+    smf, upf = await rig.with_scripts(A)
+    smf.send(capture.DELETE, seid=await establish(smf, upf))
+    upf.answer(await upf.next(), capture.DELETED, elements=[elements.cause(Cause.CONGESTION)])
+    upf.answer(await upf.next(), capture.DELETED)
+    await until(lambda: rig.counted() == [0])
+
+
 async def test_a_deletion_under_way_is_finished_by_the_next_leader(rig):
     smf, upf = await rig.with_scripts(A)
     smf.send(capture.DELETE, seid=await establish(smf, upf))

@@ -70,6 +70,7 @@ async def test_a_silent_pod_is_given_up_only_while_another_answers_and_is_emptie
     await rig.start_upf(B)
     rig.enlist(B)
     await released(rig, 2)
+    await until(lambda: rig.counted() == [0, 0])
     endpoint._answer = answer
     await until(lambda: rig.held() == rig.counted() == [0, 0])
 
