@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.apiserver.test_backtest_prometheus import url  # noqa: F401
+from tests.prometheus_history import url  # noqa: F401
 from tests.unit.trainer.pools import HOLDING_S, resource, rows_until
 from trimtab.kube.controller import Cluster
 from trimtab.kube.secrets import Secrets

@@ -1,7 +1,9 @@
-"""The Helm chart, and what watches the operator."""
+"""The README's quick start, the Helm chart, and what watches the operator."""
 
 import json
-from contextlib import contextmanager
+import os
+import sys
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import yaml
@@ -9,8 +11,10 @@ import yaml
 from tests.cluster import install
 from tests.cluster.operator_pods import NAMESPACE
 from tests.cluster.programs import run
-from tests.e2e.pool import PATIENCE_S, eventually
+from tests.e2e.pool import PATIENCE_S, Pool, eventually
 from tests.e2e.upf.scenes import finish_the_drain, hold_a_drain_open
+from tests.manual import README, blocks, section
+from tests.prometheus_history import url  # noqa: F401
 
 GRAFANA = {"$namespace": ".*", "$name": ".*", "$__rate_interval": "1m"}
 
@@ -56,6 +60,31 @@ def test_the_chart_installs_upgrades_in_mid_drain_and_leaves_nothing_hanging(poo
 
     assert not everywhere.find("CustomResourceDefinition", "upfscalers.trimtab.io")
     everywhere.kubectl("delete", "namespace", pool.namespace, f"--timeout={PATIENCE_S}s")
+
+
+@pytest.mark.exclusive
+@pytest.mark.usefixtures("installed_afterwards")
+def test_the_quick_start_works_as_the_readme_gives_it(cluster, url, tmp_path):  # noqa: F811
+    text = section(README, "Quick start")
+    (tmp_path / "upf.yaml").write_text(*blocks(text, "yaml"))
+    (tmp_path / "manifests").symlink_to(install.MANIFESTS)
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    with ExitStack() as stack:
+        cluster.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "core"}})
+        stack.callback(cluster.kube.delete, "Namespace", "core")
+        core = cluster.kube.within("core")
+        eventually(lambda: core.find("ServiceAccount", "default"), "the namespace's account")
+        pool = Pool(cluster, "core").start(replicas=3, sessions=60, sessions_per_pod=200, scaler=None)
+        stack.enter_context(helm_in_place_of_kustomize(cluster))
+
+        settings = os.environ | cluster.environment() | {"IMAGE": cluster.image, "PROMETHEUS": url}
+        printed = run("bash", "-exc", "".join(blocks(text, "sh")), cwd=tmp_path, env=settings).stdout
+
+        for said in ("It would want", "UPFScaler core/upf: ok", "hpa-tuned"):
+            assert said in printed
+        assert "hpa-tuned" in (tmp_path / "saving.html").read_text()
+        assert (pool.replicas(), pool.guarded()) == (3, set())
+        pool.assert_no_cuts()
 
 
 def test_every_query_of_the_dashboard_has_an_answer(pool, cluster):
