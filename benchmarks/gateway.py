@@ -58,7 +58,7 @@ class UPF:
         kind, numbering = request[1], request[12:16]
         if kind < ESTABLISH:
             response = upkeep(request)
-        elif (response := self._answered.get(numbering)) is None:
+        elif (response := self._answered.get((source, numbering))) is None:
             if kind == ESTABLISH:
                 self.sessions.add(seid := next(self._seids))
                 head = self._accepted[:4] + request[30:38] + numbering
@@ -68,7 +68,7 @@ class UPF:
                 canned = capture.DELETED if seid in self.sessions else capture.NOT_FOUND
                 self.sessions.discard(seid)
                 response = canned[:1] + bytes([DELETE + 1]) + canned[2:12] + numbering + canned[16:]
-            self._answered[numbering] = response
+            self._answered[source, numbering] = response
         if response:
             self.socket.sendto(response, source)
 
@@ -123,7 +123,9 @@ class Core:
         self.round_trips_s, began_s = [], time.perf_counter()
         for number in range(round(per_s * seconds)):
             self.serve(0)
-            while time.perf_counter() < began_s + number / per_s:
+            while (wait_s := began_s + number / per_s - time.perf_counter()) > 0:
+                # Spinning would drive every other process of the machine onto the gateway's core.
+                select.select([self._poll], [], [], wait_s)
                 self.serve(0)
             self._ask(capture.ESTABLISH, bytes(8), targets[number % len(targets)])
             if self.sessions:

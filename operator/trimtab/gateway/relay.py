@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from trimtab.gateway import open5gs
@@ -16,6 +17,7 @@ from trimtab.pfcp.elements import IE, Cause
 from trimtab.pfcp.messages import Element, Message, MessageType, encode
 
 MOST_TRIES = 3
+_STEPS = 10
 _ESTABLISH = MessageType.SESSION_ESTABLISHMENT_REQUEST
 _DELETE = MessageType.SESSION_DELETION_REQUEST
 _FAULTS = (*range(66, 72), 73)
@@ -51,8 +53,8 @@ class Relay:
         self._smf = smf
         self._journal = node.journal
         self._pending: dict[int, _Exchange] = {}
-        self._answers: dict[int, bytes] = {}
-        self._older_answers: dict[int, bytes] = {}
+        # Newest first. One large dict would hold up the relaying for 10 ms each time that it grew or went.
+        self._answers: deque[dict[int, bytes]] = deque([{}], maxlen=_STEPS + 1)
         self._inherited = self._unfinished()
         node.tasks.spawn(self._keep())
 
@@ -64,14 +66,17 @@ class Relay:
         """A restarted SMF uses its numbers again."""
         for exchange in list(self._pending.values()):
             self._finish(exchange)
-        self._answers, self._older_answers, self._inherited = {}, {}, {}
+        for answers in self._answers:
+            answers.clear()
+        self._inherited = {}
 
     def on_request(self, request: Message, datagram: bytes) -> None:
         node, digest, now_s = self._node, hash(datagram), time.monotonic()
-        if answer := self._answers.get(digest) or self._older_answers.get(digest):
-            node.tally.retransmissions += 1
-            self._smf.send(answer)
-            return
+        for answers in self._answers:
+            if digest in answers:
+                node.tally.retransmissions += 1
+                self._smf.send(answers[digest])
+                return
         # The same after a restart of the gateway, so that a pod knows a repeat; not so after one of the SMF.
         number = (request.sequence + node.state.started_for_pods_s * 0x9E3779) % OWN_SEQUENCES
         if earlier := self._pending.get(number):
@@ -309,7 +314,7 @@ class Relay:
     def _answer(self, exchange: _Exchange, found: list[Element], smf_seid: int) -> None:
         request = exchange.request
         datagram = encode(Message(request.type + 1, found, smf_seid, request.sequence, request.priority))
-        self._answers[exchange.digest] = datagram
+        self._answers[0][exchange.digest] = datagram
         self._smf.send(datagram)
 
     def _finish(self, exchange: _Exchange) -> None:
@@ -351,9 +356,10 @@ class Relay:
     async def _keep(self) -> None:
         memory_s = self._node.timing.memory_s
         while True:
-            for _ in range(10):
-                await asyncio.sleep(memory_s / 10)
+            for _ in range(_STEPS):
+                await asyncio.sleep(memory_s / _STEPS)
+                self._answers.appendleft({})
                 overdue_s = time.monotonic() - memory_s
                 for exchange in [each for each in self._pending.values() if each.began_s < overdue_s]:
                     self._abandon(exchange)
-            self._answers, self._older_answers, self._inherited = {}, self._answers, {}
+            self._inherited = {}

@@ -5,7 +5,7 @@ import gc
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from trimtab.gateway.directory import Directory
@@ -150,8 +150,10 @@ class Replica:
         tasks.spawn(_repeat(lambda: self._follow_pods(gateway), RENEW_S))
         tasks.spawn(_repeat(lambda: self._follow_settings(gateway, smfs, end), REREAD_S))
         try:
-            async with share(journal, self._address, is_standby):
+            # The standbys are fed until the gateway has closed, which it does even if they never were.
+            async with AsyncExitStack() as sharing:
                 try:
+                    await sharing.enter_async_context(share(journal, self._address, is_standby))
                     return await endings.get()
                 except asyncio.CancelledError:
                     await gateway.finish()
