@@ -123,9 +123,7 @@ class Core:
         self.round_trips_s, began_s = [], time.perf_counter()
         for number in range(round(per_s * seconds)):
             self.serve(0)
-            while (wait_s := began_s + number / per_s - time.perf_counter()) > 0:
-                # Spinning would drive every other process of the machine onto the gateway's core.
-                select.select([self._poll], [], [], wait_s)
+            while time.perf_counter() < began_s + number / per_s:
                 self.serve(0)
             self._ask(capture.ESTABLISH, bytes(8), targets[number % len(targets)])
             if self.sessions:
