@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
+import numba
 import numpy as np
 
 from benchmarks._timing import table_of, timed
@@ -22,8 +23,10 @@ from trimtab_simulator.upf.backtest.generated import generated_trace
 from trimtab_simulator.upf.backtest.own import OwnSettings, run_trimtab
 from trimtab_simulator.upf.backtest.peers import Setting
 from trimtab_simulator.upf.backtest.scenario import Objective, Scenario, with_mean_sessions
+from trimtab_simulator.upf.backtest.scoring import score
 from trimtab_simulator.upf.backtest.tuning import HPA_SETTINGS, run_peer, tune
 from trimtab_simulator.upf.pool import MAX_PODS, Holding, PoolSettings
+from trimtab_simulator.upf.sessions import advance
 
 DAY_S = 86_400
 HOLDS_S = (120, 900)
@@ -57,9 +60,29 @@ def traces():
     ]
 
 
+@numba.njit(nogil=True)
+def pods_in_use(pools, arrivals):
+    """And the sessions lost, in each tick."""
+    pool, played = pools[0], np.zeros((2, len(arrivals)), np.int64)
+    for tick, count in enumerate(arrivals):
+        played[0, tick] = max(pool.min_pods, np.count_nonzero(pool.sessions[: pool.pods]))
+        played[1, tick] = advance(pool, count)
+    return played
+
+
+def run_instant(scenario):
+    """Packed sessions, on pods that are paid for only while they hold one: no boot, delay or margin."""
+    pools = scenario.fixed_at(scenario.pool.max_pods).started_pool("pack")
+    pools.min_pods = scenario.pool.min_pods
+    used, lost = pods_in_use(pools, scenario.arrivals.ravel()).reshape(2, scenario.minutes, -1)
+    return score(scenario, setting="instant", pods=used.mean(axis=1), lost=lost.sum(axis=1), cut=0)
+
+
 def play(case, trace, holding, options):
     """Every controller's run. Only the reference setting gets all of them."""
     pool = PoolSettings(holding=holding, max_pods=case.max_pods)
+    later = trace.seconds >= options.skip_days * DAY_S
+    trace = replace(trace, seconds=trace.seconds[later] - trace.seconds[later][0], values=trace.values[later])
     trace = with_mean_sessions(trace.first(case.days * DAY_S), case.mean_sessions, pool)
     scenario = Scenario(trace, pool, Objective(), seed=options.seed)
     ppo = OwnSettings(model=options.model)
@@ -77,6 +100,7 @@ def play(case, trace, holding, options):
         "erlang": run_trimtab(scenario, OwnSettings(algorithm="erlang"))[0],
         "qlearning": run_trimtab(scenario, OwnSettings(algorithm="qlearning"))[0],
         "ppo, pack": run_trimtab(packed, ppo)[0],
+        "instant pods": run_instant(scenario),
         "hpa-packed": tune(packed, HPA_SETTINGS, "pack")[1],
     }  # fmt: skip
 
@@ -96,7 +120,8 @@ def play_all(name, options):
 
 
 def by_trace(played):
-    names = ("ppo", "ppo, pack", "qlearning", "erlang", *TUNED_PEERS, "hpa-packed", "hpa-default")
+    own = ("ppo", "ppo, pack", "qlearning", "erlang", "instant pods")
+    names = (*own, *TUNED_PEERS, "hpa-packed", "hpa-default")
     rows = [
         (label, *(f"{runs[name].waste:.1%}" + ("" if runs[name].holds else " ✗") for name in names))
         for label, runs in played.items()
@@ -131,13 +156,14 @@ def waste(options):
                 ("ppo, pack", "best peer", "≤ 0.4"),
                 ("ppo", "erlang", "≤ 0.85"),
                 ("qlearning", "erlang", "≤ 1"),
+                ("instant pods", "best peer", "none"),
             ]
         elif name == DAY_LONG:
             pairs = [("ppo", "hpa-tuned", "none"), ("ppo", "fixed at the peak", "none")]
         else:
             pairs = [("ppo", "hpa-tuned", "< 1")]
         rows += [ratio_row(name, played, *pair) for pair in pairs]
-    columns = [Column("Case"), Column("Waste of"), Column("Ratio", ".2f"), Column("Target")]
+    columns = [Column("Case"), Column("Waste of"), Column("Ratio", ".3f"), Column("Target")]
     columns += [Column("Pod-hours", "+.1%"), Column("First held"), Column("Second held"), Column("Cut", "d")]
     print(Table(columns, rows).markdown(), end="\n\n", flush=True)
 
@@ -162,6 +188,7 @@ def main():
     parser.add_argument("--only", choices=["waste", "speed"])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--model", type=Path, help="a PPO model in place of the shipped one")
+    parser.add_argument("--skip-days", type=int, default=0, help="of each trace, before those played")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()

@@ -7,12 +7,12 @@ import argparse
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 import numpy as np
 import stable_baselines3
 import torch
 from gymnasium.spaces import Discrete
+from scipy.stats import sem
 from stable_baselines3.common.vec_env import VecEnv
 
 from trimtab_models.learning.actions import Categorical, Gaussian
@@ -35,6 +35,7 @@ class Case:
     envs: int
     settings: PPOSettings
     steps: int
+    seeds: int
     target: str
 
 
@@ -45,12 +46,12 @@ def paper_env(count):
 
 
 CASES = {
-    "paper": Case(paper_env, 1, TABLE_1, 20_480, "3"),
+    "paper": Case(paper_env, 1, TABLE_1, 20_480, 8, "3"),
     "paper, 256 environments": Case(
-        paper_env, 256, replace(TABLE_1, batch_size=2048, learning_rate=1e-3), 245_760, "2"
+        paper_env, 256, replace(TABLE_1, batch_size=2048, learning_rate=1e-3), 245_760, 24, "2"
     ),
     "scaling law, 256 environments": Case(
-        UPFVectorEnv, 256, replace(PPO_SETTINGS, actor_inputs=None), 163_840, "none"
+        UPFVectorEnv, 256, replace(PPO_SETTINGS, actor_inputs=None), 163_840, 3, "none"
     ),
 }
 
@@ -142,28 +143,24 @@ def measure(case, learner, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="in place of each case's own number")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
     torch.set_num_threads(1)
     rows = []
     for name in options.cases:
         case = CASES[name]
-        runs = [
-            (*measure(case, own_learner, seed), *measure(case, peer_learner, seed))
-            for seed in range(options.seeds)
-        ]
-        speed, earned, peer_speed, peer_earned = map(fmean, zip(*runs, strict=True))
+        seeds = range(options.seeds or case.seeds)
+        # [seeds, trimtab and the peer, speed and reward]
+        runs = np.array([[measure(case, one, seed) for one in (own_learner, peer_learner)] for seed in seeds])
+        speed, peer_speed = runs[..., 0].mean(axis=0)
+        rewards = (f"{earned.mean():.3f} ± {sem(earned):.3f}" for earned in runs[..., 1].T)
         rows.append(
-            (name, case.steps, speed, peer_speed, speed / peer_speed, case.target, earned, peer_earned)
+            (name, case.steps, len(seeds), speed, peer_speed, speed / peer_speed, case.target, *rewards)
         )
-    columns = [Column("Case"), *(Column(title, ",.0f") for title in ("Steps", "Steps/s", "SB3 steps/s"))]
-    columns += [
-        Column("Ratio", ".1f"),
-        Column("Target"),
-        Column("Reward", ".3f"),
-        Column("SB3 reward", ".3f"),
-    ]
+    counts = (Column(title, ",.0f") for title in ("Steps", "Seeds", "Steps/s", "SB3 steps/s"))
+    columns = [Column("Case"), *counts, Column("Ratio", ".1f"), Column("Target")]
+    columns += [Column("Reward", "s"), Column("SB3 reward", "s")]
     print(Table(columns, rows).markdown())
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from trimtab_simulator.compiling import compiled
 
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((rank + 0.5) / 2048) for rank in range(2048)])
-# From this mean on, a rounded normal draw stands in for a count.
-_LARGE_MEAN = 16.0
+# From this mean on, a skewed and rounded normal draw stands in for a count.
+_LARGE_MEAN = 4.0
 
 
 @compiled
@@ -28,15 +28,19 @@ def uniform(owner: Any) -> float:
 
 
 @compiled
-def _rounded_normal(owner: Any, mean: float, variance: float) -> int:
+def _large_count(owner: Any, mean: float, chance: float) -> int:
+    """A binomial count by the Cornish-Fisher expansion. With a chance of zero it is Poisson's."""
     deviate = _NORMAL_QUANTILES[int(uniform(owner) * len(_NORMAL_QUANTILES))]
-    return max(0, int(mean + math.sqrt(variance) * deviate + 0.5))
+    skew = (1 - 2 * chance) / 6
+    # The skew and the rounding each add some variance of their own.
+    deviation = math.sqrt(mean * (1 - chance) - 2 * skew**2 - 1 / 12)
+    return max(0, int(mean + deviation * deviate + skew * (deviate**2 - 1) + 0.5))
 
 
 @compiled
 def poisson(owner: Any, mean: float) -> int:
     if mean > 2 * _LARGE_MEAN:
-        return _rounded_normal(owner, mean, mean)
+        return _large_count(owner, mean, 0.0)
     count, mass = 0, math.exp(-mean)
     left = uniform(owner) - mass
     while left > 0 and mass > 0:
@@ -51,7 +55,7 @@ def binomial(owner: Any, trials: int, chance: float) -> int:
     rare = min(chance, 1 - chance)
     count = 0
     if trials * rare > _LARGE_MEAN:
-        count = min(trials, _rounded_normal(owner, trials * rare, trials * rare * (1 - rare)))
+        count = min(trials, _large_count(owner, trials * rare, rare))
     elif trials > 0 and rare > 0:
         mass, odds = (1 - rare) ** trials, rare / (1 - rare)
         left = uniform(owner) - mass

@@ -39,15 +39,23 @@ class StackedNetwork:
         self._layer_inputs = []
         for layer, (weights, biases) in enumerate(self._layers):
             self._layer_inputs.append(values.relu_() if layer else values)
-            values = torch.baddbmm(biases, values, weights)
-        return values if inputs.ndim == 3 else values.view(*inputs.shape[:-1], -1)
+            if _is_narrow(weights):
+                values = torch.baddbmm(biases.mT, weights.mT, values.mT).mT
+            else:
+                values = torch.baddbmm(biases, values, weights)
+        return values if inputs.ndim == 3 else values.unflatten(1, inputs.shape[1:-1])
 
     def backward(self, slopes: Tensor) -> None:
         """Set the gradients, given a loss's slopes at the outputs of the last call."""
         slopes = slopes.flatten(1, -2)
         for layer in reversed(range(len(self._layers))):
             inputs, (of_weights, of_biases) = self._layer_inputs[layer], self._gradients[layer]
-            of_weights.copy_(inputs.mT.bmm(slopes))
+            of_weights.copy_(slopes.mT.bmm(inputs).mT if _is_narrow(of_weights) else inputs.mT.bmm(slopes))
             torch.sum(slopes, 1, keepdim=True, out=of_biases)
             if layer:
                 slopes = slopes.bmm(self._layers[layer][0].mT).mul_(inputs.sign_())
+
+
+def _is_narrow(weights: Tensor) -> bool:
+    """torch takes four times as long over a product with a few columns as over its transpose."""
+    return 1 < weights.shape[2] < 8

@@ -71,7 +71,7 @@ def _sessions_after(memory: Memory, horizon_s: float) -> tuple[float, float, flo
         memory.rate_variance * rate_effect**2
         + 2 * memory.covariance * rate_effect * slope_effect
         + memory.slope_variance * slope_effect**2
-        + memory.agitation * (memory.rate * slope_effect) ** 2 * horizon_s / 5
+        + memory.agitation * (memory.rate * slope_effect) ** 2 * horizon_s / 10
         + (memory.sessions * gone) ** 2 / (memory.ended + 1)
     )
     sessions = memory.sessions * (1 - gone) + arriving

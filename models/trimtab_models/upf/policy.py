@@ -29,7 +29,7 @@ _BIN_EDGES = np.array([(*edges, math.inf)[:2] for edges in _BINS.values()])
 Q_STATES = int(_BIN_COUNTS.prod())
 # Its actions are these margins. The first is the rule, so a state that was never visited gets the rule.
 Q_MARGINS = np.array(
-    [[0, 0, 0, 0], *([reserve, burst, 0.2, 0.3] for reserve in (0, -0.3) for burst in (0, -0.25))],
+    [[0, 0, 0, 0], *([reserve, burst, 0.2, 0.3] for reserve in (0, -0.25) for burst in (0, -0.12))],
     np.float32,
 )
 

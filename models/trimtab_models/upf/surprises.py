@@ -14,7 +14,7 @@ from trimtab_models.upf.state import PENDING_FORECASTS, REMEMBERED_WINDOWS, WIND
 _DUE_S, _MADE_S, _SESSIONS, _DEVIATION, _SCALE, _LATELY = range(6)
 _ERROR_S = 900.0
 _RECENT_S = 3600.0
-_ORDINARY_DEVIATIONS = 1.5
+_ORDINARY_DEVIATIONS = 1.85
 _LARGEST_BURST = 3.0
 _SETTLED_S = 30.0
 
@@ -76,7 +76,7 @@ def _close_window(memory: Memory) -> None:
 
 def burst_to_cover(memory: Memory) -> float:
     """The burst that the pool keeps room for. The few larger ones are left to the budget of bad windows."""
-    bad_share = 0.005 * math.exp(-0.5 * memory.overspent_windows)
+    bad_share = 0.005 * math.exp(-0.3 * memory.overspent_windows)
     rank = bad_share * (min(memory.windows, REMEMBERED_WINDOWS) + 500) - 1
     if rank < 0:
         return float(memory.largest_bursts[0] * (1 - 0.5 * rank))

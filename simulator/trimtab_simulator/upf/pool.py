@@ -23,6 +23,8 @@ MAX_PODS = 1000
 SLOTS = 2 * MAX_PODS
 PHASES = 4
 HISTORY_TICKS = 16
+# A part of a tick lasts at most this many holding times.
+_PART_LIFETIMES = 0.2
 
 POOL = np.dtype(
     [
@@ -39,6 +41,11 @@ POOL = np.dtype(
         ("phase_rate", "f8", PHASES),  # 1 / holding time; 0 never ends
         ("phase_leaving", "f8", PHASES),  # the chance that a session ends within a tick
         ("phase_staying", "f8", PHASES),  # the share of a tick's arrivals still there at its end
+        ("parts", "i8"),  # of a tick
+        ("part_leaving", "f8", PHASES),  # the same two, for one part
+        ("part_staying", "f8", PHASES),
+        ("ending", "i8", PHASES),  # within a tick: the sessions that end on the accepting pods
+        ("admitted", "i8", PHASES),  # and the new ones that have not ended
         ("tick", "i8"),
         ("now_s", "f8"),
         ("attempts", "i8"),
@@ -133,15 +140,15 @@ def configure(pool: Pool, settings: PoolSettings, *, seed: int) -> None:
     pool["delay_ticks"] = math.ceil(settings.delay_s / settings.tick_s)
     pool["packs"] = settings.placement == "pack"
     pool["phases"] = len(settings.holding.shares)
-    for phase, (share, mean_s) in enumerate(
-        zip(settings.holding.shares, settings.holding.means_s, strict=True)
-    ):
-        lifetimes = settings.tick_s / mean_s
-        leaving = -math.expm1(-lifetimes)
-        pool["phase_share"][phase] = share
-        pool["phase_rate"][phase] = 1 / mean_s
-        pool["phase_leaving"][phase] = leaving
-        pool["phase_staying"][phase] = share * (leaving / lifetimes if lifetimes else 1.0)
+    shares, rates = np.zeros((2, PHASES))
+    shares[: pool["phases"]] = settings.holding.shares
+    rates[: pool["phases"]] = np.divide(1, settings.holding.means_s)
+    pool["phase_share"], pool["phase_rate"] = shares, rates
+    pool["parts"] = max(1, math.ceil(settings.tick_s * (shares @ rates) / _PART_LIFETIMES))
+    for name, length_s in (("phase", settings.tick_s), ("part", settings.tick_s / pool["parts"])):
+        lifetimes = length_s * rates
+        pool[f"{name}_leaving"] = leaving = -np.expm1(-lifetimes)
+        pool[f"{name}_staying"] = shares * np.divide(leaving, lifetimes, np.ones(PHASES), where=rates > 0)
 
 
 @compiled
@@ -170,13 +177,18 @@ def start(pool: Pool, pods: int, sessions: float) -> None:
 
 @compiled
 def add_sessions(pool: Pool, pod: int, count: int, weights: Any) -> None:
-    """Put sessions on a pod, in phases drawn by these weights."""
     pool.sessions[pod] += count
+    add_by_phase(pool, pool.by_phase[pod], count, weights)
+
+
+@compiled
+def add_by_phase(pool: Pool, sessions: Any, count: int, weights: Any) -> None:
+    """Add to `sessions` [phases], in phases drawn by these weights."""
     for phase in range(pool.phases - 1, 0, -1):
         drawn = binomial(pool, count, weights[phase] / weights[: phase + 1].sum())
-        pool.by_phase[pod, phase] += drawn
+        sessions[phase] += drawn
         count -= drawn
-    pool.by_phase[pod, 0] += count
+    sessions[0] += count
 
 
 @compiled

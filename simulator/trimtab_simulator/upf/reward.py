@@ -27,7 +27,7 @@ _WINDOW_STEPS = round(WINDOW_S / STEP_S)
 _DRAIN_STAGES = 10
 _STAGE_LIFETIMES = 0.8
 # With the budget on plan, 1% of bad windows costs as much as this many percent more waste.
-_BAD_WINDOW_PRICE = 11.0
+_BAD_WINDOW_PRICE = 13.0
 _LOSS_PRICE = 0.03
 _REWARD_SCALE = 0.05
 _LOOK_AHEAD_STEPS = (2, 4, 8, 12, 20)

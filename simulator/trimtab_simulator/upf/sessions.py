@@ -1,8 +1,8 @@
 """Moves a pool on by one tick: sessions arrive and end, and pods turn ready or go.
 
-A tick is settled with a few draws per pod, whatever the number of sessions. That blocks as Erlang B does if
-the tick has many arrivals and is short beside the holding time. Any other tick in which the pool may fill is
-played one event at a time.
+A tick is settled with a few draws per pod, whatever the number of sessions. When the pool may fill, its
+arrivals are admitted in parts that are short beside the holding time. That blocks as Erlang B does if each
+part has many arrivals. With few, the tick is played one event at a time.
 """
 
 import math
@@ -15,6 +15,7 @@ from trimtab_simulator.upf.pool import (
     BOOTING,
     HISTORY_TICKS,
     Pool,
+    add_by_phase,
     add_sessions,
     remove,
     seen_sessions,
@@ -23,10 +24,6 @@ from trimtab_simulator.upf.pool import (
 
 # With more room than this many standard deviations of a tick's traffic, nothing is blocked.
 _SAFE_DEVIATIONS = 4.0
-# Past this many sessions, chance adds under 0.3% to blocking, and playing each event would be slow.
-_FLUID_SESSIONS = 100_000
-# A tick is short when this share of its arrivals outlasts it.
-_SHORT_TICK_STAYING = 0.9
 _FEW_ARRIVALS = 8
 
 
@@ -47,13 +44,13 @@ def advance(pool: Pool, arrivals: int) -> int:
 
     staying = min(1.0, pool.phase_staying[: pool.phases].sum())
     rise = max(0.0, arrivals * staying - ending) + _SAFE_DEVIATIONS * math.sqrt(arrivals * staying + ending)
-    needs_events = (staying < _SHORT_TICK_STAYING or arrivals <= _FEW_ARRIVALS) and room < min(arrivals, rise)
+    may_fill = room < min(arrivals, rise)
     if not accepting:
         pool.blocked += arrivals
-    elif needs_events and min(accepting * pool.sessions_per_pod, 100 * arrivals) < _FLUID_SESSIONS:
+    elif may_fill and arrivals <= _FEW_ARRIVALS * pool.parts:
         pool.blocked += _play_events(pool, accepting, room, arrivals)
     else:
-        pool.blocked += _settle(pool, accepting, room, arrivals, staying)
+        pool.blocked += _settle(pool, accepting, room, arrivals, staying, may_fill)
 
     pool.attempts += arrivals
     pool.pod_seconds += pool.pods * pool.tick_s
@@ -66,36 +63,63 @@ def advance(pool: Pool, arrivals: int) -> int:
 
 
 @compiled
-def _end_sessions(pool: Pool, pod: int) -> int:
-    before = pool.sessions[pod]
+def _end_sessions(pool: Pool, pod: int) -> None:
     for phase in range(pool.phases):
         ended = binomial(pool, pool.by_phase[pod, phase], pool.phase_leaving[phase])
         pool.by_phase[pod, phase] -= ended
         pool.sessions[pod] -= ended
-    return int(before - pool.sessions[pod])
+        pool.ending[phase] += ended
 
 
 @compiled
-def _settle(pool: Pool, accepting: int, room: int, arrivals: int, staying: float) -> int:
-    held, ended = pool.open_sessions[:accepting], 0
+def _settle(pool: Pool, accepting: int, room: int, arrivals: int, staying: float, may_fill: bool) -> int:
+    held = pool.open_sessions[:accepting]
+    pool.ending[:] = 0
     for rank in range(accepting):
         pod = pool.open_pod[rank]
-        ended += _end_sessions(pool, pod)
+        _end_sessions(pool, pod)
         held[rank] = pool.sessions[pod]
-    lasting = binomial(pool, arrivals, staying)
-    rise = lasting - ended
-    if room < arrivals and staying >= _SHORT_TICK_STAYING:
-        rise = _highest_rise(pool, arrivals, arrivals - rise)
-    refused = min(lasting, max(0, rise - room))
-    if pool.packs:
-        _fill_packed(pool, accepting, lasting - refused)
+    if may_fill:
+        lasting, blocked = _admit(pool, room, arrivals)
     else:
-        _fill_in_turn(pool, accepting, lasting - refused)
+        lasting = binomial(pool, arrivals, staying)
+        blocked = max(0, lasting - room - pool.ending.sum())
+        lasting -= blocked
+    if pool.packs:
+        _fill_packed(pool, accepting, lasting)
+    else:
+        _fill_in_turn(pool, accepting, lasting)
     for rank in range(accepting):
         pod = pool.open_pod[rank]
         add_sessions(pool, pod, held[rank] - pool.sessions[pod], pool.phase_staying)
-    # Sessions that would have ended within the tick are refused as often as the others.
-    return min(arrivals, int(refused / staying + uniform(pool))) if refused else 0
+    return blocked
+
+
+@compiled
+def _admit(pool: Pool, room: int, arrivals: int) -> tuple[int, int]:
+    """The arrivals that outlast the tick, and those that are blocked. The pods count as one."""
+    pool.admitted[:] = 0
+    blocked, staying = 0, min(1.0, pool.part_staying.sum())
+    for parts_left in range(pool.parts, 0, -1):
+        coming, ended = binomial(pool, arrivals, 1 / parts_left), 0
+        arrivals -= coming
+        for phase in range(pool.phases):
+            leaving = pool.part_leaving[phase]
+            if leaving:
+                now = leaving / (1 - (1 - leaving) ** parts_left) if parts_left > 1 else 1.0
+                old = binomial(pool, pool.ending[phase], now)
+                new = binomial(pool, pool.admitted[phase], leaving)
+                pool.ending[phase] -= old
+                pool.admitted[phase] -= new
+                ended += old + new
+        lasting = binomial(pool, coming, staying)
+        rise = _highest_rise(pool, coming, coming - lasting + ended) if room < coming else 0
+        refused = min(lasting, max(0, rise - room))
+        room += ended - lasting + refused
+        add_by_phase(pool, pool.admitted, lasting - refused, pool.part_staying)
+        # Sessions that would have ended within the part are refused as often as the others.
+        blocked += min(coming, int(refused / staying + uniform(pool))) if refused else 0
+    return int(pool.admitted.sum()), blocked
 
 
 @compiled

@@ -18,7 +18,7 @@ from trimtab_simulator.upf.episodes import STEP_S, Episode, generated_episode
 
 Say = Callable[[str], None]
 
-PPO_STEPS, Q_STEPS = 24_000_000, 4_000_000
+PPO_STEPS, Q_STEPS = 40_000_000, 4_000_000
 PPO_SETTINGS = PPOSettings(
     hidden=(48, 48),
     rollout_steps=16,

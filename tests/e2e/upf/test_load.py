@@ -129,6 +129,7 @@ def test_sessions_admitted_above_the_limit_count_as_loss(pool, cluster):
     pool.assert_no_cuts()
 
 
+@pytest.mark.exclusive  # On a crowded machine pods boot slowly, and the law then looks further ahead.
 @pytest.mark.parametrize("fault", ["Unschedulable", "Crashing"])
 def test_pods_that_cannot_start_are_not_capacity_and_the_count_does_not_run_away(pool, cluster, fault):
     working = len(cluster.nodes)

@@ -76,10 +76,13 @@ async def test_a_poisoned_aggregate_does_not_pass_the_gate(poisoned):
 
 
 async def test_a_shadow_is_scored_on_new_traffic_only():
-    twin = await twin_of(busy())
+    rows = busy()
+    rows[-240:-130:15, 1] *= 2
+    twin = await twin_of(rows)
     assert twin.score(shipped(), NOW_S) is None
-    assert twin.score(wasteful(), NOW_S - 7200).holds
-    assert not twin.score(always(-1.0), NOW_S - 7200).holds
+    assert twin.score(always(-1.0), NOW_S - 2 * 3600).holds
+    assert not twin.score(always(-1.0), NOW_S - 4 * 3600).holds
+    assert twin.score(wasteful(), NOW_S - 4 * 3600).holds
 
 
 async def test_only_blocking_since_its_promotion_and_past_chance_counts_against_a_model():

@@ -41,6 +41,9 @@ def play(pool, ticks, rate=0.0):
         (4, 50, 200, Holding.heavy_tailed(60), {}),
         (5, 8, 35, Holding.exponential(1), {"tick_s": 1}),
         (5, 8, 35, Holding.heavy_tailed(5), {"placement": "pack"}),
+        (27, 8, 215, Holding.exponential(1), {"tick_s": 1}),
+        (20, 200, 4000, Holding.exponential(2), {}),
+        (4, 50, 190, Holding.heavy_tailed(10), {"placement": "pack"}),
     ],
 )
 def test_blocking_agrees_with_erlang_b(pods, places, load, holding, settings):
