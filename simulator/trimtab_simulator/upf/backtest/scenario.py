@@ -88,7 +88,7 @@ def _check_limits(trace: Trace, pool: PoolSettings) -> None:
             f"{MAX_ARRIVALS_PER_S:,}; scale it down with --mean-sessions"
         )
     sessions, places = trace.mean * pool.holding.mean_s, pool.max_pods * pool.sessions_per_pod
-    # A full pool is played one arrival at a time, which for a large trace would take hours and show nothing.
+    # A pool that is always full shows nothing, which is not worth playing a large trace for.
     is_large = trace.mean * trace.duration_s > LARGE_TRACE_ARRIVALS
     if sessions > (1 if is_large else MAX_OVERLOAD) * places:
         raise InputError(
